@@ -1,0 +1,1 @@
+"""Measurements beside the peers. The tests share the scenes."""

@@ -1,0 +1,58 @@
+"""Greedy through `nonmax.nms`: beside the peers, and on awkward layouts."""
+
+from functools import partial
+
+import numpy as np
+
+import nonmax
+from benchmarks import peers
+from benchmarks.scenes import LAYOUTS, scene
+from benchmarks.timing import best_times, heading, line, microseconds
+
+
+def run_each(calls):
+    return [call() for call in calls]
+
+
+def _compare(name, images):
+    """One line of the table. Returns the peers whose results differ, with their share of boxes."""
+    largest = max(len(scores) for _, scores, _ in images)
+    makers = {"nonmax": peers.ours, "tensors": peers.ours_on_tensors}
+    makers |= {peer: maker for peer, (maker, most) in peers.PEERS.items() if largest <= most}
+    calls = {who: [make(*image) for image in images] for who, make in makers.items()}
+    results = {who: [set(kept.tolist()) for kept in run_each(each)] for who, each in calls.items()}
+    differences = {
+        who: sum(len(a ^ b) for a, b in zip(results["nonmax"], kept, strict=True))
+        for who, kept in results.items()
+    }
+    calls["argsort"] = [partial(np.argsort, scores) for _, scores, _ in images]
+    times = best_times({who: partial(run_each, each) for who, each in calls.items()})
+    ratio = min(times[peer] for peer in peers.PEERS if peer in times) / times["nonmax"]
+    columns = ["nonmax", "tensors", *peers.PEERS, "argsort"]
+    cells = [microseconds(times[who] / len(images) if who in times else None) for who in columns]
+    differing = ", ".join(f"{who} {count}" for who, count in differences.items() if count)
+    line(name, *cells, f"{ratio:.1f}", differing or "none")
+    return sum(map(len, results["nonmax"])), max(differences.values())
+
+
+def beside_peers(real_sets):
+    """False if a peer differs by more than its own rounding and order of ties can explain."""
+    columns = "nonmax", "on tensors", *peers.PEERS, "argsort", "Lead", "Boxes that differ"
+    heading("Greedy: µs an image", "Input", *columns)
+    inputs = dict(real_sets)
+    for count in (1000, 10_000, 100_000, 1_000_000):
+        # Several scenes in turn, or the CPU would learn the branches of a small one by heart.
+        seeds = range(max(1, 30_000 // count))
+        inputs[f"clustered, {count:,}"] = [(*scene("clustered", count, s), None) for s in seeds]
+    outcomes = [_compare(name, images) for name, images in inputs.items()]
+    return all(differing <= kept / 500 for kept, differing in outcomes)
+
+
+def on_layouts(count=200_000):
+    heading(f"Greedy on {count:,} boxes", "Layout", "Kept", "µs", "Times clustered")
+    calls = {layout: partial(nonmax.nms, *scene(layout, count)) for layout in LAYOUTS}
+    calls["a label for every box"] = partial(calls["clustered"], labels=np.arange(count))
+    times = best_times(calls)
+    for name, call in calls.items():
+        ratio = times[name] / times["clustered"]
+        line(name.replace("_", " "), f"{len(call()):,}", microseconds(times[name]), f"{ratio:.1f}")

@@ -1,0 +1,47 @@
+"""Timing, and printing tables."""
+
+import platform
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+
+def best_times(calls, seconds=0.4, rounds=3):
+    """The best time of each of some calls. They take turns, so that noise hits all alike."""
+    best = dict.fromkeys(calls, float("inf"))
+    for _ in range(rounds):
+        for name, call in calls.items():
+            until = time.perf_counter() + seconds / rounds
+            while True:
+                start = time.perf_counter()
+                call()
+                end = time.perf_counter()
+                best[name] = min(best[name], end - start)
+                if end > until:
+                    break
+    return best
+
+
+def microseconds(seconds):
+    if seconds is None:
+        return ""
+    return f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f}"
+
+
+def heading(title, *columns):
+    print(f"\n### {title}\n")
+    line(*columns)
+    line("---", *["---:"] * (len(columns) - 1))
+
+
+def line(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def describe_machine(*packages):
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [text.partition(": ")[2] for text in lines if text.startswith("model name")]
+    versions = ", ".join(f"{name} {version(name)}" for name in packages)
+    print(f"{names[0] if names else platform.processor()}; Python {platform.python_version()}")
+    print(versions)

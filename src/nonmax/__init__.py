@@ -1,0 +1,43 @@
+"""Exact, fast non-maximum suppression for object detection."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from nonmax.api.detections import Detections
+from nonmax.api.functions import nms, suppress
+from nonmax.engine.threads import get_threads, set_threads
+from nonmax.errors import InputError
+from nonmax.methods import Greedy
+from nonmax.types import Kept, Method
+
+if TYPE_CHECKING:
+    from nonmax.files import read, write
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Detections",
+    "Greedy",
+    "InputError",
+    "Kept",
+    "Method",
+    "get_threads",
+    "nms",
+    "read",
+    "set_threads",
+    "suppress",
+    "write",
+]
+
+# These need heavier libraries, which load on first use.
+_LAZY = {"read": "files", "write": "files"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'nonmax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"nonmax.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

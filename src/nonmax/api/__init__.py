@@ -1,0 +1,1 @@
+"""The front door: check once, convert once, call a method."""

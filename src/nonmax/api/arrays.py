@@ -1,0 +1,129 @@
+"""From the caller's array library to NumPy, and back. Imports no library but NumPy."""
+
+import functools
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nonmax.errors import InputError, RowError
+from nonmax.types import Array, Floats, Rows
+
+FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+
+
+def is_tensor(values: Array) -> bool:
+    return "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor)
+
+
+def to_numpy(name: str, values: Array) -> NDArray[Any]:
+    """The values as an array, without a copy where that can be."""
+    if type(values) is np.ndarray:
+        return values
+    if is_tensor(values):
+        if values.dtype is sys.modules["torch"].bfloat16:
+            values = values.float()
+        array: NDArray[Any] = values.numpy(force=True)
+        return array
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{name} is not an array with rows of one length: {error}") from None
+    # NumPy turns a list of 1 and "1" into equal strings, and one of -1 and 2**63 into floats.
+    merged = array.dtype.kind == "U" or (array.dtype.kind == "f" and name in ("labels", "images"))
+    return np.array(values, object) if merged and isinstance(values, list | tuple) else array
+
+
+def plain(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """The one layout that kernels are compiled for: contiguous, aligned and writable."""
+    return (
+        array if array.dtype is dtype and array.flags.carray else np.array(array, dtype, order="C")
+    )
+
+
+def to_floats(name: str, array: NDArray[Any]) -> Floats:
+    """Half and single precision run in float32, all else in float64."""
+    dtype = array.dtype
+    if dtype.kind not in "fiu" and dtype.name != "bfloat16":
+        raise InputError(f"{name} must be numbers, got {dtype}")
+    return plain(array, FLOAT32 if dtype.itemsize <= 4 and dtype.kind in "fV" else FLOAT64)
+
+
+def to_keys(name: str, array: NDArray[Any]) -> Rows:
+    """Integers that are equal just where the labels or images are."""
+    if array.dtype.kind in "iub":
+        return plain(array, INT64)
+    changes = np.ones(len(array), np.bool_)  # equal values mostly come in runs: look at each once
+    changes[1:] = array[1:] != array[:-1]
+    firsts = np.flatnonzero(changes)
+    values = array[firsts].tolist()
+    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    for value in codes:
+        if not isinstance(value, str | bytes | int | np.integer) and not _is_whole(value):
+            row = int(firsts[values.index(value)])
+            raise RowError(row, f"{name} must be integers or strings, got {value!r}")
+    keys = np.fromiter(map(codes.__getitem__, values), INT64, len(values))
+    return np.repeat(keys, np.diff(firsts, append=len(array)))
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, float | np.floating) and float(value).is_integer()
+
+
+def like(array: NDArray[Any], model: Array) -> Array:
+    """`array` in the library and on the device of `model`."""
+    if not is_tensor(model):
+        return array
+    tensor = sys.modules["torch"].from_numpy(array)
+    return tensor if model.is_cpu else tensor.to(model.device)
+
+
+def floats_like(array: Floats, model: Array) -> Array:
+    """As `like`, and in the type of `model` unless that is an integer."""
+    if is_tensor(model):
+        return (
+            like(array, model).to(model.dtype) if model.is_floating_point() else like(array, model)
+        )
+    return array.astype(FLOAT64 if model.dtype.kind in "iu" else model.dtype, copy=False)
+
+
+def take(values: Array, rows: Rows) -> Array:
+    """Some rows of a column. A tensor stays in its autograd graph."""
+    if isinstance(values, np.ndarray):
+        return values.take(rows, axis=0)
+    return values[like(rows, values)]
+
+
+def concatenate(parts: Sequence[Array]) -> Array:
+    if all(is_tensor(part) for part in parts):
+        return sys.modules["torch"].cat(list(parts))
+    polars = sys.modules.get("polars")
+    if polars and all(isinstance(p, polars.Series) and p.dtype == parts[0].dtype for p in parts):
+        return polars.concat(parts)
+    arrays = [to_numpy("a column", part) for part in parts]
+    arrays = [array for array in arrays if len(array)] or arrays[:1]
+    is_text = {array.dtype.kind in "US" for array in arrays}
+    return np.concatenate(arrays, dtype=object if len(is_text) > 1 else None)
+
+
+@functools.lru_cache(maxsize=256)
+def score_floor(min_score: float, dtype: Any) -> float:
+    """The least float64 that is at least `min_score` once both are rounded to `dtype`."""
+
+    def rounded(value: float) -> float:
+        if isinstance(dtype, np.dtype):
+            with np.errstate(all="ignore"):
+                return value if dtype.kind in "iu" else float(dtype.type(value))
+        tensor = sys.modules["torch"].tensor(value, dtype=sys.modules["torch"].float64)
+        return float(tensor.to(dtype)) if dtype.is_floating_point else value
+
+    target = rounded(min_score)
+    if not math.isfinite(target):
+        return target
+    low, high = target - abs(target) / 64 - 1e-7, target  # over a step of any type apart
+    while (middle := low / 2 + high / 2) not in (low, high) and target != 0:
+        low, high = (low, middle) if rounded(middle) >= target else (middle, high)
+    return high

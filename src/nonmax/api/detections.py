@@ -1,0 +1,162 @@
+"""`Detections`: boxes with all that belongs to them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from nonmax.api import arrays
+from nonmax.api.functions import DEFAULT_METHOD, require_method, suppress
+from nonmax.api.inputs import column, leading_shape
+from nonmax.errors import InputError, one_of
+from nonmax.geometry.formats import FORMATS, to_xyxy
+from nonmax.types import Array, Method
+
+NEARBY_COLUMNS = ("nearby_x", "nearby_y", "nearby_w", "nearby_h")
+
+_MAIN = ("boxes", "scores", "labels", "images")
+
+
+class Detections:
+    """Frozen columns with one row for each box.
+
+    `boxes` (xyxy) and `scores` are always there; `labels` and `images` may be None. Other columns
+    come as keywords or in `columns`, travel with their rows, and are read as `detections["name"]`
+    or `detections.name`. Any other index, such as a mask or a slice, picks rows.
+
+    >>> found = Detections([[0, 0, 9, 9], [0, 0, 9, 8]], [0.6, 0.7], track=[11, 12])
+    >>> found.suppress().track
+    array([12])
+    """
+
+    boxes: Array
+    scores: Array
+    labels: Array
+    images: Array
+    stored: Mapping[str, Array]  # the other columns as they came: a file's keep their exact types
+
+    def __init__(
+        self,
+        boxes: Array,
+        scores: Array,
+        labels: Array = None,
+        images: Array = None,
+        *,
+        format: str = "xyxy",
+        columns: Mapping[str, Array] | None = None,
+        **more_columns: Array,
+    ) -> None:
+        one_of("format", format, FORMATS)
+        given = arrays.to_numpy("boxes", boxes)
+        shape = leading_shape(given)
+        if len(shape) != 1:
+            raise InputError(f"boxes must have the shape [N, 4], got {list(given.shape)}")
+        if format != "xyxy":
+            corners = to_xyxy(arrays.to_floats("boxes", given.reshape(-1, 4)), format)
+            boxes = arrays.like(corners, boxes)
+        elif not arrays.is_tensor(boxes):
+            boxes = given.reshape(-1, 4)
+        main = {"scores": scores, "labels": labels, "images": images}
+        for name, values in main.items():
+            if values is not None or name == "scores":
+                checked = column(name, values, shape)
+                main[name] = _frozen(name, values if arrays.is_tensor(values) else checked)
+        stored = {n: _frozen(n, v) for n, v in {**(columns or {}), **more_columns}.items()}
+        for name, values in stored.items():
+            if tuple(values.shape[:1]) != shape:
+                got = list(values.shape)
+                raise InputError(f"{name} must have a row for each of {shape[0]} boxes, got {got}")
+        self.__dict__.update(boxes=_frozen("boxes", boxes), **main, stored=stored)
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """The other columns, by name."""
+        return {name: self[name] for name in self.stored}
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str):
+            values = getattr(self, index) if index in _MAIN else self.stored[index]
+            return values.to_numpy() if hasattr(values, "to_numpy") else values
+        if isinstance(index, slice):
+            rows = np.arange(*index.indices(len(self)))
+        else:
+            rows = np.atleast_1d(arrays.to_numpy("the index", index))
+            if rows.dtype == np.bool_ and rows.shape == (len(self),):
+                rows = np.flatnonzero(rows)
+            elif rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+                raise IndexError(f"pick rows by number, or by a mask of {len(self)} booleans")
+        rows = rows.astype(np.int64)
+        return self._with(arrays.take(self.boxes, rows), arrays.take(self.scores, rows), rows)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self.__dict__.get("stored", ()):
+            return self[name]
+        raise AttributeError(f"these detections have no column {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("Detections are frozen: make new ones instead")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+    def __repr__(self) -> str:
+        return f"Detections({len(self):,} rows: {', '.join(self._names())})"
+
+    def _names(self) -> list[str]:
+        return [*(name for name in _MAIN if getattr(self, name) is not None), *self.stored]
+
+    def _with(self, boxes: Array, scores: Array, rows: Array) -> "Detections":
+        """These boxes and scores, with the other columns of `rows`."""
+        labels, images = (
+            v if v is None else arrays.take(v, rows) for v in (self.labels, self.images)
+        )
+        columns = {name: arrays.take(values, rows) for name, values in self.stored.items()}
+        return Detections(boxes, scores, labels, images, columns=columns)
+
+    @staticmethod
+    def concat(parts: Iterable["Detections"]) -> "Detections":
+        """The rows of several `Detections` that have the same columns."""
+        parts = list(parts)
+        if not parts:
+            return Detections(np.empty((0, 4), np.float32), np.empty(0, np.float32))
+        first = parts[0]
+        for position, part in enumerate(parts):
+            if differing := set(part._names()) ^ set(first._names()):
+                names = ", ".join(sorted(differing))
+                raise InputError(f"parts 0 and {position} differ in their columns: {names}")
+        present = [name for name in _MAIN if getattr(first, name) is not None]
+        main = {n: arrays.concatenate([getattr(part, n) for part in parts]) for n in present}
+        columns = {n: arrays.concatenate([part.stored[n] for part in parts]) for n in first.stored}
+        return Detections(**main, columns=columns)
+
+    def suppress(self, method: Method = DEFAULT_METHOD, **keywords: Any) -> "Detections":
+        """The rows that remain, with their final scores and boxes.
+
+        The keywords are those of `nonmax.suppress`, and default to these detections' own columns:
+        `labels=None` suppresses across labels.
+        """
+        kept = suppress(self.boxes, self.scores, method, **self._keywords(method, keywords))
+        return self._with(kept.boxes, kept.scores, arrays.to_numpy("indices", kept.indices))
+
+    def _keywords(self, method: Method, given: Mapping[str, Any]) -> dict[str, Any]:
+        require_method(method)
+        if given.get("format", "xyxy") != "xyxy":
+            raise InputError(
+                "these boxes are xyxy already: give format where they are made or read"
+            )
+        own = {"labels": self.labels, "images": self.images}
+        own |= {name: self[name] for name in method.needs if name in self.stored}
+        if "nearby" in method.needs and self.stored.keys() >= set(NEARBY_COLUMNS):
+            own["nearby"] = np.column_stack([arrays.to_numpy(n, self[n]) for n in NEARBY_COLUMNS])
+        return own | dict(given)
+
+
+def _frozen(name: str, values: Array) -> Array:
+    if arrays.is_tensor(values) or type(values).__module__.startswith("polars."):
+        return values
+    view = arrays.to_numpy(name, values).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,122 @@
+"""`nms` and `suppress`."""
+
+import functools
+import itertools
+from typing import Any
+
+import numpy as np
+
+from nonmax.api import arrays
+from nonmax.api.inputs import check
+from nonmax.api.shortcut import nms_of_few
+from nonmax.api.solve import solve
+from nonmax.errors import InputError, number
+from nonmax.geometry.formats import from_xyxy
+from nonmax.methods import Greedy
+from nonmax.types import Array, Kept, Method, Rows
+
+DEFAULT_METHOD = Greedy()
+
+_greedy = functools.lru_cache(maxsize=256)(Greedy)
+
+
+def nms(
+    boxes: Array,
+    scores: Array,
+    iou: float = 0.5,
+    *,
+    labels: Array = None,
+    images: Array = None,
+    min_score: float | None = None,
+    limit: int | None = None,
+    format: str = "xyxy",
+    invalid: str = "raise",
+) -> Array:
+    """The int64 indices of the boxes that Greedy suppression keeps, by image and then best first.
+
+    Args:
+        boxes: [N, 4]; or a batch, [B, N, 4], which gives a list with one result for each image.
+        scores: One for each box. Of equal scores, the lower index ranks first.
+        iou: A kept box removes the boxes whose IoU with it is greater than this.
+        labels: Integers or strings. Boxes of different labels never interact.
+        images: Likewise. Images are returned in order of first appearance.
+        min_score: Boxes that score less take no part.
+        limit: The most results for each image, cut after suppression.
+        format: "xyxy" (corners), "xywh" (top left and size) or "cxcywh" (centre and size).
+        invalid: "raise" for a row with NaN, infinity or a negative size, or "drop" it.
+
+    >>> nms([[0, 0, 10, 10], [1, 1, 11, 11], [20, 20, 30, 30]], [0.8, 0.9, 0.7])
+    array([1, 2])
+    """
+    if images is None and format == "xyxy" and invalid in ("raise", "drop"):
+        kept = nms_of_few(boxes, scores, iou, labels, min_score, limit)
+        if kept is not None:
+            return kept
+    method = _greedy(iou if type(iou) is float else number("iou", iou, 0, 1))
+    inputs = check(boxes, scores, method, labels, images, min_score, limit, format, invalid, {})
+    kept = solve(inputs, method).kept
+    if inputs.batch:
+        return [arrays.like(kept[part] - at, boxes) for at, part in _images(kept, inputs.batch)]
+    return arrays.like(kept, boxes)
+
+
+def suppress(
+    boxes: Array,
+    scores: Array,
+    method: Method = DEFAULT_METHOD,
+    *,
+    labels: Array = None,
+    images: Array = None,
+    min_score: float | None = None,
+    limit: int | None = None,
+    format: str = "xyxy",
+    invalid: str = "raise",
+    density: Array = None,
+    nearby: Array = None,
+) -> Any:
+    """Suppress with any method. Returns `Kept(indices, scores, boxes)`, or a list for a batch.
+
+    The keywords are those of `nms`. `min_score` also cuts the final scores. `density` [N] and
+    `nearby` [N, 4] are for the methods that need them.
+
+    >>> suppress([[0, 0, 10, 10], [0, 0, 4, 4]], [0.9, 0.8], Greedy(overlap="ios")).boxes
+    array([[ 0,  0, 10, 10]])
+    """
+    require_method(method)
+    boxes, scores = _array("boxes", boxes), _array("scores", scores)
+    columns = {"density": density, "nearby": nearby}
+    inputs = check(
+        boxes, scores, method, labels, images, min_score, limit, format, invalid, columns
+    )
+    outcome = solve(inputs, method)
+    kept = outcome.kept
+    if outcome.scores is None:
+        final_scores = arrays.take(scores.reshape(-1), kept)
+    else:
+        final_scores = arrays.floats_like(outcome.scores[kept], scores)
+    if outcome.boxes is None:
+        final_boxes = arrays.take(boxes.reshape(-1, 4), kept)
+    else:
+        final_boxes = arrays.floats_like(from_xyxy(outcome.boxes[kept], format), boxes)
+    if inputs.batch:
+        return [
+            Kept(arrays.like(kept[part] - at, boxes), final_scores[part], final_boxes[part])
+            for at, part in _images(kept, inputs.batch)
+        ]
+    return Kept(arrays.like(kept, boxes), final_scores, final_boxes)
+
+
+def require_method(method: Any) -> None:
+    if isinstance(method, type) or not hasattr(method, "apply"):
+        raise InputError(f"method must be a method such as nonmax.Greedy(0.5), got {method!r}")
+
+
+def _array(name: str, values: Array) -> Array:
+    return values if arrays.is_tensor(values) else arrays.to_numpy(name, values)
+
+
+def _images(kept: Rows, batch: tuple[int, ...]) -> list[tuple[int, slice]]:
+    """For each image of a batch: its first row, and its part of `kept`."""
+    count, size = batch
+    cuts = np.searchsorted(kept // max(size, 1), np.arange(count + 1)).tolist()
+    return [(image * size, slice(*ends)) for image, ends in enumerate(itertools.pairwise(cuts))]

@@ -1,0 +1,158 @@
+"""Checking a call's arrays and bringing them into the engine's form."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nonmax.api import arrays
+from nonmax.engine.tree import MOST_BOXES
+from nonmax.errors import InputError, RowError, number, one_of, whole_number
+from nonmax.geometry.formats import FORMATS, to_xyxy
+from nonmax.geometry.validity import all_valid, is_valid
+from nonmax.types import Array, Floats, Method, Rows
+
+COLUMN_SHAPES = {"density": (), "nearby": (4,)}
+
+_DROP = '; invalid="drop" leaves such rows out'
+
+
+class Inputs(NamedTuple):
+    """A call, checked. A batch is laid end to end."""
+
+    boxes: Floats  # xyxy
+    scores: Floats  # NaN for the rows that were dropped as invalid
+    labels: Rows | None
+    images: Rows | None
+    columns: Mapping[str, Floats]
+    floor: float
+    limit: int
+    batch: tuple[int, ...]  # (B, N), or () for a plain call
+
+
+def check(
+    boxes: Array,
+    scores: Array,
+    method: Method,
+    labels: Array,
+    images: Array,
+    min_score: float | None,
+    limit: int | None,
+    format: str,
+    invalid: str,
+    columns: Mapping[str, Array],
+) -> Inputs:
+    one_of("format", format, FORMATS)
+    one_of("invalid", invalid, ("raise", "drop"))
+    given, values = arrays.to_numpy("boxes", boxes), arrays.to_numpy("scores", scores)
+    shape = leading_shape(given)
+    batch = shape if len(shape) == 2 else ()
+    score_type = values.dtype if values is scores or not arrays.is_tensor(scores) else scores.dtype
+    values = _exact_scores(column("scores", values, shape))
+    floor = arrays.score_floor(checked_min_score(min_score), score_type)
+    limit = MOST_BOXES if limit is None else min(whole_number("limit", limit, 0), MOST_BOXES)
+    given = arrays.to_floats("boxes", given if given.ndim == 2 else given.reshape(-1, 4))
+    corners = to_xyxy(given, format)
+    needed = {name: _needed(name, columns.get(name), method, shape) for name in method.needs}
+
+    try:
+        if labels is not None:
+            labels = arrays.to_keys("labels", column("labels", labels, shape))
+        if images is not None:
+            if batch:
+                raise InputError("images cannot be given with a batch: each entry is an image")
+            images = arrays.to_keys("images", column("images", images, shape))
+        elif batch:
+            images = np.repeat(np.arange(batch[0]), batch[1])
+        if needed or not all_valid(corners, values):
+            values = _without_invalid(given, corners, values, needed, format, invalid)
+        if method.multiplies_scores and (values < 0).any():
+            row = int((values < 0).argmax())
+            cause = f"{type(method).__name__} multiplies scores, so logits need a sigmoid first"
+            raise RowError(row, f"the score {values[row]:g} is negative; {cause}")
+    except RowError as error:
+        if not batch:
+            raise
+        image, row = divmod(error.row, batch[1])
+        raise InputError(f"image {image}, row {row}: {error.cause}") from None
+    return Inputs(corners, values, labels, images, needed, floor, limit, batch)
+
+
+def checked_min_score(min_score: Any) -> float:
+    return -math.inf if min_score is None else number("min_score", min_score)
+
+
+def leading_shape(boxes: NDArray[Any]) -> tuple[int, ...]:
+    """The shape of the boxes without their four numbers."""
+    shape = boxes.shape
+    if shape == (0,):
+        return shape
+    if len(shape) not in (2, 3) or shape[-1] != 4:
+        raise InputError(f"boxes must have the shape [N, 4] or [B, N, 4], got {list(shape)}")
+    if boxes.size > 4 * MOST_BOXES:
+        raise InputError(f"a call takes at most {MOST_BOXES:,} boxes, got {boxes.size // 4:,}")
+    return shape[:-1]
+
+
+def column(
+    name: str, values: Array, shape: tuple[int, ...], each: tuple[int, ...] = ()
+) -> NDArray[Any]:
+    """One entry of the shape `each` for every box, with a batch laid end to end."""
+    array = arrays.to_numpy(name, values)
+    if array.shape != shape + each and not array.shape == shape == (0,):
+        raise InputError(
+            f"{name} must have the shape {[*shape, *each]} to match boxes of the shape "
+            f"{[*shape, 4]}, got {list(array.shape)}"
+        )
+    return array if len(shape) == 1 and not each else array.reshape(math.prod(shape), *each)
+
+
+def _exact_scores(scores: NDArray[Any]) -> Floats:
+    values = arrays.to_floats("scores", scores)
+    if scores.dtype.kind in "iu" and (np.abs(values) >= 2**53).any():
+        raise InputError("integer scores must be under 2**53, so that they stay exact")
+    return values
+
+
+def _needed(name: str, values: Array, method: Method, shape: tuple[int, ...]) -> Floats:
+    each = COLUMN_SHAPES[name]
+    if values is None:
+        names = "columns nearby_x, nearby_y, nearby_w and nearby_h" if each else f"column {name}"
+        raise InputError(
+            f"{type(method).__name__} needs {name}, an estimate for each box, and got none: "
+            f"pass it as an array of the shape {[*shape, *each]}, or in the {names}"
+        )
+    return arrays.plain(arrays.to_floats(name, column(name, values, shape, each)), arrays.FLOAT64)
+
+
+def _without_invalid(
+    given: Floats,
+    corners: Floats,
+    scores: Floats,
+    columns: Mapping[str, Floats],
+    format: str,
+    invalid: str,
+) -> Floats:
+    """The scores, with NaN in the invalid rows; or an error for the first of those."""
+    with np.errstate(all="ignore"):
+        valid = is_valid(tuple(corners.T), scores)
+    for values in columns.values():
+        valid &= np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
+    if invalid == "drop" or valid.all():
+        return np.where(valid, scores, np.nan)
+    row = int(valid.argmin())
+    box = given[row]
+    for name, values in {"box": given, "score": scores, **columns}.items():
+        if not np.isfinite(values[row]).all():
+            flaw = "NaN" if np.isnan(values[row]).any() else "infinity"
+            raise RowError(row, f"the {name} {_text(values[row])} holds {flaw}{_DROP}")
+    if (box[2:] < (box[:2] if format == "xyxy" else 0)).any():
+        hint = '; if the last two are width and height, use format="xywh"' * (format == "xyxy")
+        raise RowError(row, f"the box {_text(box)} has a negative size{hint}{_DROP}")
+    raise RowError(row, f"the area of the box {_text(box)} overflows {box.dtype}{_DROP}")
+
+
+def _text(values: Floats) -> str:
+    return f"[{', '.join(map(str, values))}]" if values.ndim else str(values)

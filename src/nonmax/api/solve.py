@@ -1,0 +1,96 @@
+"""Running a method on a checked call: at once, or in chunks of whole images on all cores."""
+
+import itertools
+
+import numpy as np
+
+from nonmax.api.inputs import Inputs
+from nonmax.engine.grouping import group
+from nonmax.engine.ranking import rank
+from nonmax.engine.threads import get_threads, run_all
+from nonmax.types import Bytes, Candidates, Groups, Method, Outcome, Rows
+
+_CHUNK = 16_384  # boxes that fit the CPU's cache
+_LEAST_CHUNK = 4096  # less is not worth a thread
+_NEVER = np.zeros(1, np.uint8)
+
+
+def solve(inputs: Inputs, method: Method, explain: bool = False) -> Outcome:
+    """The outcome for the whole call, with `kept` in the order of results and cut to the limit."""
+    count = len(inputs.scores)
+    if inputs.images is not None and count:
+        return _solve_images(inputs, group(inputs.images, np.arange(count)), method, explain)
+    if _is_quick(count, method):
+        outcome = _apply(inputs, inputs.labels, method, explain, _NEVER)
+    else:
+        stop = _NEVER.copy()
+        [outcome] = run_all(lambda i: _apply(i, i.labels, method, explain, stop), [inputs], stop)
+    if len(outcome.kept) > inputs.limit:
+        return outcome._replace(kept=outcome.kept[: inputs.limit].copy())
+    return outcome
+
+
+def _is_quick(count: int, method: Method) -> bool:
+    """Whether the work takes about a second at worst. If not, Ctrl-C must be able to stop it."""
+    return count <= (2**14 if method.multiplies_scores else 2**17)
+
+
+def _apply(
+    inputs: Inputs, keys: Rows | None, method: Method, explain: bool, stop: Bytes
+) -> Outcome:
+    boxes, scores, _, _, columns, floor, limit, _ = inputs
+    order = rank(scores, floor)
+    if explain:  # which tells the fate of the boxes past the limit too
+        limit = len(scores)
+    return method.apply(
+        Candidates(boxes, scores, order, group(keys, order), columns, floor, limit, explain, stop)
+    )
+
+
+def _solve_images(inputs: Inputs, images: Groups, method: Method, explain: bool) -> Outcome:
+    count, stop = len(inputs.scores), _NEVER.copy()
+    size = min(_CHUNK, max(_LEAST_CHUNK, -(-count // get_threads())))
+    cuts = np.unique(np.searchsorted(images.starts, [*range(0, count, size), count]))
+    chunks = [images.starts[first : last + 1] for first, last in itertools.pairwise(cuts)]
+
+    def solve_chunk(starts: Rows) -> tuple[Rows, Outcome]:
+        rows = images.members[starts[0] : starts[-1]]
+        image_of = np.repeat(np.arange(len(starts) - 1, dtype=np.uint16), np.diff(starts))
+        chunk = inputs._replace(
+            boxes=inputs.boxes.take(rows, axis=0),
+            scores=inputs.scores.take(rows),
+            columns={name: values.take(rows, axis=0) for name, values in inputs.columns.items()},
+        )
+        keys = image_of.astype(np.int64)
+        if inputs.labels is not None:
+            keys += _compact(inputs.labels.take(rows)) * (len(starts) - 1)
+        outcome = _apply(chunk, keys, method, explain, stop)
+        kept = outcome.kept[np.argsort(image_of[outcome.kept], kind="stable")]
+        if len(kept) > inputs.limit:
+            place = np.arange(len(kept)) - np.searchsorted(image_of[kept], image_of[kept])
+            kept = kept[place < inputs.limit]
+        by = None if outcome.by is None else np.where(outcome.by < 0, -1, rows[outcome.by])
+        return rows, outcome._replace(kept=rows[kept], by=by)
+
+    if len(chunks) == 1 and _is_quick(count, method):
+        return _joined([solve_chunk(chunks[0])], count)
+    return _joined(run_all(solve_chunk, chunks, stop), count)
+
+
+def _compact(labels: Rows) -> Rows:
+    """The same distinctions in numbers that leave room for the image."""
+    if -(2**40) < labels.min() <= labels.max() < 2**40:
+        return labels
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _joined(parts: list[tuple[Rows, Outcome]], count: int) -> Outcome:
+    first = parts[0][1]._asdict()
+    whole = {
+        name: np.empty((count, *values.shape[1:]), values.dtype)
+        for name, values in first.items()
+        if name != "kept" and values is not None
+    }
+    for (rows, outcome), name in itertools.product(parts, whole):
+        whole[name][rows] = getattr(outcome, name)
+    return Outcome(np.concatenate([outcome.kept for _, outcome in parts]), **whole)

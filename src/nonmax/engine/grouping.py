@@ -1,0 +1,68 @@
+"""Gathering the rows that have equal keys: a hash table, then a counting sort."""
+
+import numpy as np
+
+from nonmax.jit import inline, kernel
+from nonmax.jit.lanes import maximum, minimum
+from nonmax.jit.memory import Pointer, carve, pointer
+from nonmax.types import Bytes, Groups, Rows
+
+_GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # spreads consecutive keys evenly
+
+
+def group(keys: Rows | None, rows: Rows) -> Groups:
+    """`rows` by `keys[row]`. Groups are in order of first appearance, and keep the order within."""
+    if keys is None:
+        return Groups(rows, np.array((0, len(rows))))
+    members, starts = np.empty_like(rows), np.empty(len(rows) + 2, np.int64)
+    count = _group(keys, rows, members, starts, np.empty(28 * len(rows) + 2048, np.uint8))
+    return Groups(members, starts[: count + 1].copy())
+
+
+@kernel
+def _group(keys: Rows, rows: Rows, members: Rows, starts: Rows, scratch: Bytes) -> int:
+    return gather(
+        keys, pointer(rows), len(rows), pointer(members), pointer(starts), pointer(scratch)
+    )
+
+
+@inline
+def gather(
+    all_keys: Rows, rows: Pointer, count: int, members: Pointer, starts: Pointer, scratch: Pointer
+) -> int:
+    """As `group`, within a kernel. Returns the number of groups."""
+    keys, size = pointer(all_keys), len(all_keys)
+    low = high = keys[0] if size else 0
+    for row in range(size):
+        low, high = minimum(low, keys[row]), maximum(high, keys[row])
+    bits = 8
+    while 1 << bits < 2 * count and (high - low) >> bits:
+        bits += 1
+    last, hashed = (1 << bits) - 1, (high - low) >> bits != 0  # close keys need no hashing
+
+    code_of = carve(scratch, 0, np.int32)
+    firsts = carve(code_of, count, np.int32)  # by code: where its key first appeared
+    places = carve(firsts, count, np.int32)
+    table = carve(places, count, np.int32)
+    for slot in range(last + 1):
+        table[slot] = -1
+    groups = starts[0] = starts[1] = 0
+    for at in range(count):
+        key = keys[rows[at]]
+        slot = key & last
+        if hashed:
+            slot = (key * _GOLDEN >> (64 - bits)) & last
+            while table[slot] >= 0 and keys[firsts[table[slot]]] != key:
+                slot = (slot + 1) & last
+        if table[slot] < 0:
+            table[slot], firsts[groups], starts[groups + 1] = groups, rows[at], 0
+            groups += 1
+        code = code_of[at] = table[slot]
+        places[at] = starts[code + 1]
+        starts[code + 1] += 1
+
+    for code in range(groups):
+        starts[code + 1] += starts[code]
+    for at in range(count):
+        members[starts[code_of[at]] + places[at]] = rows[at]
+    return groups

@@ -1,0 +1,51 @@
+"""The thread pool. Kernels release the GIL, so plain threads use all cores and survive a fork."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from nonmax.errors import whole_number
+from nonmax.types import Bytes
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_chosen: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """Use at most `count` threads for a call with many images. None, the default, is all cores."""
+    global _chosen
+    _chosen = None if count is None else whole_number("threads", count, 1)
+
+
+def get_threads() -> int:
+    """The number of threads that a call with many images uses."""
+    if _chosen:
+        return _chosen
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.lru_cache(maxsize=1)
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "nonmax")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # the child has none of its threads
+
+
+def run_all(work: Callable[[Job], Result], jobs: Sequence[Job], stop: Bytes) -> list[Result]:
+    """Do long jobs on the pool. The caller only waits, so Ctrl-C reaches it, and it sets `stop`."""
+    threads, main = get_threads(), threading.main_thread()
+    serial = min(threads, len(jobs)) == 1 and threading.current_thread() is not main
+    if serial or not main.is_alive():  # pools take no work once the main thread has ended
+        return [work(job) for job in jobs]
+    try:
+        return list(_pool(threads).map(work, jobs))
+    except BaseException:
+        stop[0] = 1
+        raise

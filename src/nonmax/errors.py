@@ -1,0 +1,44 @@
+"""The errors that bad input raises, and the checks of single arguments."""
+
+import math
+import operator
+from collections.abc import Collection
+from typing import Any
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message says why, and how to go on."""
+
+
+class RowError(InputError):
+    """One row of the input cannot be used."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(row, cause)
+        self.row, self.cause = row, cause
+
+    def __str__(self) -> str:
+        return f"row {self.row}: {self.cause}"
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """`value` as a float within closed limits."""
+    try:
+        result = math.nan if isinstance(value, str | bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if not low <= result <= high:
+        limits = f" from {low:g} to {high:g}" if high < math.inf else ""
+        raise InputError(f"{name} must be a number{limits}, got {value!r}")
+    return result
+
+
+def whole_number(name: str, value: Any, low: int) -> int:
+    if not hasattr(value, "__index__") or isinstance(value, bool) or value < low:
+        raise InputError(f"{name} must be a whole number, {low} or more, got {value!r}")
+    return operator.index(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}")

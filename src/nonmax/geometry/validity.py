@@ -1,0 +1,28 @@
+"""Which rows can be suppressed at all."""
+
+import math
+from typing import Any
+
+from nonmax.geometry.overlap import Box, area
+from nonmax.jit import inline, kernel
+from nonmax.jit.memory import pointer
+from nonmax.types import Floats
+
+
+@inline
+def is_valid(box: Box, score: Any) -> Any:
+    """No negative size, and a finite area and score. That rules out NaN and infinity anywhere."""
+    return (
+        (box[2] >= box[0]) & (box[3] >= box[1]) & (area(box) < math.inf) & (abs(score) < math.inf)
+    )
+
+
+@kernel
+def all_valid(boxes: Floats, scores: Floats) -> bool:
+    corners, values = pointer(boxes), pointer(scores)
+    valid = True
+    for row in range(len(scores)):
+        at = 4 * row
+        box = corners[at], corners[at + 1], corners[at + 2], corners[at + 3]
+        valid &= is_valid(box, values[row])
+    return valid

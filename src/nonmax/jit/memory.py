@@ -1,0 +1,51 @@
+"""Raw pointers: indexed like arrays, but with no reference counts and no negative indices.
+
+A pointer does not keep its array alive, so take it only of an array that Python holds.
+"""
+
+from typing import Any, TypeAlias
+
+from numba import types
+from numba.extending import intrinsic
+
+Pointer: TypeAlias = Any
+
+CACHE_LINE = 64
+
+
+@intrinsic
+def pointer(_: Any, array: Any) -> Any:
+    """The first element of a contiguous array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic
+def carve(_: Any, after: Any, skip: Any, kind: Any) -> Any:
+    """A pointer to the first whole cache line past `after[:skip]`.
+
+    Its elements are of `kind`: a NumPy scalar type, or that of another pointer.
+    """
+    result = types.CPointer(kind.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = context.get_value_type(types.intp)
+        address = builder.ptrtoint(builder.gep(args[0], [args[1]]), word)
+        aligned = builder.and_(builder.add(address, word(CACHE_LINE - 1)), word(-CACHE_LINE))
+        return builder.inttoptr(aligned, context.get_value_type(result))
+
+    return result(after, types.intp, kind), emit
+
+
+@intrinsic
+def is_set(_: Any, flag: Any) -> Any:
+    """Whether the byte at a pointer is set, read afresh: another thread may have written it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load_atomic(args[0], "monotonic", 1)
+        return builder.icmp_unsigned("!=", value, value.type(0))
+
+    return types.boolean(flag), emit

@@ -4,11 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from nonmax.api.detections import Detections
+from nonmax.api.explain import explain
 from nonmax.api.functions import nms, suppress
 from nonmax.engine.threads import get_threads, set_threads
 from nonmax.errors import InputError
-from nonmax.methods import Greedy
-from nonmax.types import Kept, Method
+from nonmax.methods import NOH, Adaptive, Cluster, Fast, Greedy, Matrix, Merge, Nearest, Soft
+from nonmax.types import Explanation, Kept, Method
 
 if TYPE_CHECKING:
     from nonmax.files import read, write
@@ -16,11 +17,21 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "NOH",
+    "Adaptive",
+    "Cluster",
     "Detections",
+    "Explanation",
+    "Fast",
     "Greedy",
     "InputError",
     "Kept",
+    "Matrix",
+    "Merge",
     "Method",
+    "Nearest",
+    "Soft",
+    "explain",
     "get_threads",
     "nms",
     "read",

@@ -20,6 +20,16 @@ class Kept(NamedTuple):
     boxes: Array  # final boxes, in the input's format
 
 
+class Explanation(NamedTuple):
+    """The fate of every input box."""
+
+    by: Array  # the box that removed it or lowered its score most, else -1
+    overlap: Array  # with that box, else 0
+    score: Array  # after any decay
+    kept: Array
+    reason: NDArray[np.object_]  # "kept", "removed", "min_score", "limit" or "invalid"
+
+
 class Groups(NamedTuple):
     """Group g is the rows `members[starts[g]:starts[g + 1]]`."""
 

@@ -37,6 +37,11 @@ def to_numpy(name: str, values: Array) -> NDArray[Any]:
     return np.array(values, object) if merged and isinstance(values, list | tuple) else array
 
 
+def as_array(name: str, values: Array) -> Array:
+    """A tensor as it is, and anything else in NumPy."""
+    return values if is_tensor(values) else to_numpy(name, values)
+
+
 def plain(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """The one layout that kernels are compiled for: contiguous, aligned and writable."""
     return (

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from nonmax.api import arrays
+from nonmax.api.explain import explain
 from nonmax.api.functions import DEFAULT_METHOD, require_method, suppress
 from nonmax.api.inputs import column, leading_shape
 from nonmax.errors import InputError, one_of
 from nonmax.geometry.formats import FORMATS, to_xyxy
-from nonmax.types import Array, Method
+from nonmax.types import Array, Explanation, Method
 
 NEARBY_COLUMNS = ("nearby_x", "nearby_y", "nearby_w", "nearby_h")
 
@@ -140,6 +141,13 @@ class Detections:
         """
         kept = suppress(self.boxes, self.scores, method, **self._keywords(method, keywords))
         return self._with(kept.boxes, kept.scores, arrays.to_numpy("indices", kept.indices))
+
+    def explain(self, method: Method = DEFAULT_METHOD, **keywords: Any) -> Explanation:
+        """What `suppress`, given the same arguments, does to each row."""
+        why: Explanation = explain(
+            self.boxes, self.scores, method, **self._keywords(method, keywords)
+        )
+        return why
 
     def _keywords(self, method: Method, given: Mapping[str, Any]) -> dict[str, Any]:
         require_method(method)

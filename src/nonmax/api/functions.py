@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from nonmax.api import arrays
-from nonmax.api.inputs import check
+from nonmax.api.inputs import Inputs, check
 from nonmax.api.shortcut import nms_of_few
 from nonmax.api.solve import solve
 from nonmax.errors import InputError, number
 from nonmax.geometry.formats import from_xyxy
 from nonmax.methods import Greedy
-from nonmax.types import Array, Kept, Method, Rows
+from nonmax.types import Array, Floats, Kept, Method, Rows
 
 DEFAULT_METHOD = Greedy()
 
@@ -83,7 +83,7 @@ def suppress(
     array([[ 0,  0, 10, 10]])
     """
     require_method(method)
-    boxes, scores = _array("boxes", boxes), _array("scores", scores)
+    boxes, scores = arrays.as_array("boxes", boxes), arrays.as_array("scores", scores)
     columns = {"density": density, "nearby": nearby}
     inputs = check(
         boxes, scores, method, labels, images, min_score, limit, format, invalid, columns
@@ -97,7 +97,7 @@ def suppress(
     if outcome.boxes is None:
         final_boxes = arrays.take(boxes.reshape(-1, 4), kept)
     else:
-        final_boxes = arrays.floats_like(from_xyxy(outcome.boxes[kept], format), boxes)
+        final_boxes = arrays.floats_like(_moved(outcome.boxes, inputs, kept, format), boxes)
     if inputs.batch:
         return [
             Kept(arrays.like(kept[part] - at, boxes), final_scores[part], final_boxes[part])
@@ -111,8 +111,11 @@ def require_method(method: Any) -> None:
         raise InputError(f"method must be a method such as nonmax.Greedy(0.5), got {method!r}")
 
 
-def _array(name: str, values: Array) -> Array:
-    return values if arrays.is_tensor(values) else arrays.to_numpy(name, values)
+def _moved(corners: Floats, inputs: Inputs, kept: Rows, format: str) -> Floats:
+    """A method's boxes in the input's format. Those that it left alone keep their exact digits."""
+    moved = corners[kept]
+    same = (moved == inputs.boxes[kept]).all(axis=1, keepdims=True)
+    return np.where(same, inputs.given[kept], from_xyxy(moved, format))
 
 
 def _images(kept: Rows, batch: tuple[int, ...]) -> list[tuple[int, slice]]:

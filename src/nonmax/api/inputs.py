@@ -22,6 +22,7 @@ _DROP = '; invalid="drop" leaves such rows out'
 class Inputs(NamedTuple):
     """A call, checked. A batch is laid end to end."""
 
+    given: Floats  # the boxes in their own format
     boxes: Floats  # xyxy
     scores: Floats  # NaN for the rows that were dropped as invalid
     labels: Rows | None
@@ -77,7 +78,7 @@ def check(
             raise
         image, row = divmod(error.row, batch[1])
         raise InputError(f"image {image}, row {row}: {error.cause}") from None
-    return Inputs(corners, values, labels, images, needed, floor, limit, batch)
+    return Inputs(given, corners, values, labels, images, needed, floor, limit, batch)
 
 
 def checked_min_score(min_score: Any) -> float:

@@ -38,10 +38,8 @@ def _is_quick(count: int, method: Method) -> bool:
 def _apply(
     inputs: Inputs, keys: Rows | None, method: Method, explain: bool, stop: Bytes
 ) -> Outcome:
-    boxes, scores, _, _, columns, floor, limit, _ = inputs
+    _, boxes, scores, _, _, columns, floor, limit, _ = inputs
     order = rank(scores, floor)
-    if explain:  # which tells the fate of the boxes past the limit too
-        limit = len(scores)
     return method.apply(
         Candidates(boxes, scores, order, group(keys, order), columns, floor, limit, explain, stop)
     )

@@ -29,7 +29,7 @@ from nonmax.types import Bytes, Candidates, Floats, Rows
 
 FLAT = 2560  # up to here, reading every leaf costs less than building and searching a tree
 _SIFTED = 20  # more leaves than this are worth a quick look before the exact test
-_SAME_FOR_ALL = np.empty(0)
+SAME_FOR_ALL = np.empty(0)
 
 
 class Reach(NamedTuple):
@@ -42,7 +42,7 @@ class Reach(NamedTuple):
 
 
 def sweep(
-    candidates: Candidates, measure: int, threshold: float, own: Floats = _SAME_FOR_ALL
+    candidates: Candidates, measure: int, threshold: float, own: Floats = SAME_FOR_ALL
 ) -> Rows:
     """The rows that survive, best first."""
     boxes, order = candidates.boxes, candidates.order

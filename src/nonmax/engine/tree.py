@@ -28,7 +28,7 @@ from nonmax.jit.lanes import (
     store,
     where,
 )
-from nonmax.jit.memory import Pointer, carve
+from nonmax.jit.memory import Pointer, carve, prefetch
 from nonmax.types import Candidates, Rows
 
 MOST_BOXES = 2**29 - 1  # so that a row and a float32 score fit one 64-bit key
@@ -46,6 +46,7 @@ class Tree(NamedTuple):
     ranks: Pointer  # by slot: the box's rank in its group
     rows: Pointer  # by slot: the box's row in the input
     found: Pointer  # the nodes that the last search reached
+    overlaps: Pointer  # by lane: see `keep_neighbours`
     spare: Pointer  # for the driver, once the tree is built: 20 bytes a slot
 
 
@@ -70,13 +71,14 @@ def lay_out(boxes: Pointer, count: int, inner: int, memory: Pointer) -> Tree:
     ranks = carve(waiting, nodes + LANES, np.int32)
     rows = carve(ranks, slots, np.int32)
     found = carve(rows, slots, np.int32)
-    spare = carve(found, nodes, np.int64)
+    overlaps = carve(found, nodes, boxes)
+    spare = carve(overlaps, LANES, np.int64)
     for node in range(inner):
         waiting[node] = 0
     for node in range(inner, nodes, LANES):
         store(waiting, node, ALL_LANES)
     waiting[nodes - 1] = ALL_LANES >> (slots - count)
-    return Tree(inner, leaves, corners, bounds, waiting, ranks, rows, found, spare)
+    return Tree(inner, leaves, corners, bounds, waiting, ranks, rows, found, overlaps, spare)
 
 
 @inline
@@ -165,6 +167,17 @@ def search(tree: Tree, box: Box, measure: int, threshold: float) -> range:
 
 
 @inline
+def expect(tree: Tree, slot: int) -> None:
+    """Start to load what a search for the box in a slot will surely read."""
+    leaf = slot >> 4
+    for line in range(0, LEAF, LANES):
+        prefetch(tree.corners, leaf * LEAF + line)
+    for line in range(0, _NODE, LANES):
+        prefetch(tree.bounds, ((tree.inner + leaf - 1) >> 4) * _NODE + line)
+    prefetch(tree.rows, slot)
+
+
+@inline
 def found_leaf(tree: Tree, at: int) -> int:
     leaf: int = tree.found[at] - tree.inner
     return leaf
@@ -177,6 +190,14 @@ def neighbours(
     """The overlaps of a leaf's boxes with `box`, and the mask of the waiting ones that are over."""
     overlaps, intersect = overlap(measure, boxes_at(tree.corners, leaf * LEAF), box)
     return overlaps, intersect & (overlaps > threshold) & tree.waiting[tree.inner + leaf]
+
+
+@inline
+def keep_neighbours(tree: Tree, leaf: int, box: Box, measure: int, threshold: float) -> int:
+    """The mask of `neighbours`. The overlaps are kept in `tree.overlaps`, to be read one by one."""
+    overlaps, near = neighbours(tree, leaf, box, measure, threshold)
+    store(tree.overlaps, 0, overlaps)
+    return near
 
 
 @inline

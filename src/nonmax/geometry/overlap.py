@@ -11,11 +11,17 @@ from numpy.typing import DTypeLike
 
 from nonmax.jit import inline
 from nonmax.jit.lanes import maximum, minimum
+from nonmax.jit.memory import Pointer
 
 Box: TypeAlias = tuple[Any, Any, Any, Any]
 
 IOU, IOS, DIOU = range(3)
 MEASURES = {"iou": IOU, "ios": IOS, "diou": DIOU}
+
+
+@inline
+def box_in_row(boxes: Pointer, row: int) -> Box:
+    return boxes[4 * row], boxes[4 * row + 1], boxes[4 * row + 2], boxes[4 * row + 3]
 
 
 @inline
@@ -34,10 +40,26 @@ def shared_sides(a: Box, b: Box) -> tuple[Any, Any]:
 @inline
 def remoteness(a: Box, b: Box) -> Any:
     """DIoU's R: the squared distance of the centres over the enclosing box's squared diagonal."""
-    dx, dy = (a[0] - b[0]) + (a[2] - b[2]), (a[1] - b[1]) + (a[3] - b[3])  # both doubled
+    dx, dy = (a[0] - b[0]) + (a[2] - b[2]), (a[1] - b[1]) + (a[3] - b[3])
     width = maximum(a[2], b[2]) - minimum(a[0], b[0])
     height = maximum(a[3], b[3]) - minimum(a[1], b[1])
-    return (dx * dx + dy * dy) / (width * width + height * height) * 0.25
+    width, height = width + width, height + height  # doubled, as dx and dy are
+    return (dx * dx + dy * dy) / (width * width + height * height)
+
+
+@inline
+def relative(box: Box, to: Box) -> tuple[Any, Any, Any, Any]:
+    """The shift of the centre in units of `to`'s sides, and the logarithms of the sides' ratios."""
+    x1, y1, x2, y2 = _in_float64(box)
+    left, top, right, bottom = _in_float64(to)
+    width, height = right - left, bottom - top
+    dx, dy = ((x1 - left) + (x2 - right)) / 2, ((y1 - top) + (y2 - bottom)) / 2
+    return dx / width, dy / height, np.log((x2 - x1) / width), np.log((y2 - y1) / height)
+
+
+@inline
+def _in_float64(box: Box) -> Box:
+    return np.float64(box[0]), np.float64(box[1]), np.float64(box[2]), np.float64(box[3])
 
 
 @inline

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from nonmax.geometry.overlap import Box, area
+from nonmax.geometry.overlap import Box, area, box_in_row
 from nonmax.jit import inline, kernel
 from nonmax.jit.memory import pointer
 from nonmax.types import Floats
@@ -22,7 +22,5 @@ def all_valid(boxes: Floats, scores: Floats) -> bool:
     corners, values = pointer(boxes), pointer(scores)
     valid = True
     for row in range(len(scores)):
-        at = 4 * row
-        box = corners[at], corners[at + 1], corners[at + 2], corners[at + 3]
-        valid &= is_valid(box, values[row])
+        valid &= is_valid(box_in_row(corners, row), values[row])
     return valid

@@ -12,6 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: it would change which boxes survive.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+INLINE_OPTIONS = {"forceinline": True, **_OPTIONS}
 
 
 def kernel(function: Function) -> Function:
@@ -23,4 +24,4 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A part of kernels, compiled into each of them. From Python it stays a plain function."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, register_jitable(**INLINE_OPTIONS)(function))

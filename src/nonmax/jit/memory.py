@@ -5,7 +5,9 @@ A pointer does not keep its array alive, so take it only of an array that Python
 
 from typing import Any, TypeAlias
 
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 Pointer: TypeAlias = Any
@@ -38,6 +40,22 @@ def carve(_: Any, after: Any, skip: Any, kind: Any) -> Any:
         return builder.inttoptr(aligned, context.get_value_type(result))
 
     return result(after, types.intp, kind), emit
+
+
+@intrinsic
+def prefetch(_: Any, start: Any, offset: Any) -> Any:
+    """Start to bring `start[offset]` into the cache. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, word = (
+            builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t),
+            cgutils.int32_t,
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, word(0), word(3), word(1)])  # to read, all levels, data
+
+    return types.void(start, types.intp), emit
 
 
 @intrinsic

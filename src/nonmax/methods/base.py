@@ -5,7 +5,7 @@ import functools
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from nonmax.errors import InputError, number, one_of
+from nonmax.errors import flag, number, one_of
 from nonmax.geometry.overlap import MEASURES, exclusive
 from nonmax.types import Candidates
 
@@ -19,9 +19,8 @@ class Base:
     inclusive: bool = False
 
     def __post_init__(self) -> None:
-        one_of("overlap", self.overlap, MEASURES)
-        if self.inclusive not in (True, False):
-            raise InputError(f"inclusive must be True or False, got {self.inclusive!r}")
+        self.check("overlap", one_of, MEASURES)
+        self.check("inclusive", flag)
 
     def __repr__(self) -> str:
         """The call that makes this method, without the defaults other than the first."""
@@ -42,7 +41,7 @@ class Base:
     def measure(self) -> int:
         return MEASURES[self.overlap]
 
-    def check(self, field: str, checker: Any, *limits: float) -> None:
+    def check(self, field: str, checker: Any, *limits: Any) -> None:
         """Replace a field by its checked, plain value, so that kernels see one type."""
         object.__setattr__(self, field, checker(field, getattr(self, field), *limits))
 

@@ -1,0 +1,126 @@
+"""The decay driver: select the best current score, and lower the scores of its neighbours.
+
+Its rule has one method, `factor(selected, waiting, overlap)`, which takes two rows. A factor of 0
+removes the box. The index doubles as the priority queue: each node knows its *champion*, the best
+waiting box below it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from nonmax.engine import blame
+from nonmax.engine.leaves import ROW_BITS, ROW_MASK, box_at
+from nonmax.engine.ranking import rank
+from nonmax.engine.tree import Tree, build, found_leaf, keep_neighbours, retire, search, workspace
+from nonmax.jit import inline
+from nonmax.jit.lanes import LANES, first_lane, greatest, least, load, where
+from nonmax.jit.memory import Pointer, carve, is_set, pointer
+from nonmax.types import Candidates, Outcome
+
+Job: TypeAlias = tuple[Any, ...]  # what `decay` hands to `drive` through the method's kernel
+
+
+def decay(
+    candidates: Candidates, measure: int, threshold: float, entry: Callable[..., None], *values: Any
+) -> Outcome:
+    """Run `entry(job, *values)`, a kernel that makes its rule and calls `drive(job, rule)`."""
+    scores, count = candidates.scores.astype(np.float64), len(candidates.scores)
+    selected = np.full(count, math.nan)
+    record = blame.blank(candidates)
+    given = candidates.boxes, *candidates.groups, workspace(candidates), candidates.stop
+    settings = measure, threshold, candidates.floor, candidates.limit
+    entry((*given, *settings, scores, selected, record), *values)
+    return blame.outcome(rank(selected, -math.inf), scores, record)
+
+
+class Entrants(NamedTuple):
+    """Scores, with keys that break their ties: (row << ROW_BITS) | slot."""
+
+    scores: Pointer
+    keys: Pointer
+
+
+@inline
+def _crown(tree: Tree, slots: Entrants, champions: Entrants, node: int) -> None:
+    """Find a node's champion among its children's. Node k's is stored at k + 15, for alignment."""
+    children, at = champions, (node + 1) * LANES
+    if node >= tree.inner:
+        children, at = slots, (node - tree.inner) * LANES
+    waiting = tree.waiting[node]
+    scores = where(waiting, load(children.scores, at), -1)
+    best = greatest(scores)
+    tied = scores == best
+    if tied & (tied - 1):
+        key = least(where(tied & waiting, load(children.keys, at), 2**63 - 1))
+    else:
+        key = children.keys[at + first_lane(tied)]
+    champions.scores[node + 15], champions.keys[node + 15] = best, key
+
+
+@inline
+def _dethrone(tree: Tree, slots: Entrants, champions: Entrants, leaf: int, lanes: int) -> None:
+    """Repair the champions after some of a leaf's boxes have been lowered or retired."""
+    node = tree.inner + leaf
+    key = champions.keys[node + 15]
+    if lanes >> (key & 15) & 1:
+        while node >= 0 and champions.keys[node + 15] == key:
+            _crown(tree, slots, champions, node)
+            node = (node - 1) >> 4
+
+
+@inline
+def _seed(tree: Tree, scores: Pointer, count: int) -> tuple[Entrants, Entrants]:
+    size, nodes = tree.leaves * LANES, tree.inner + tree.leaves
+    slot_scores = carve(tree.spare, 0, np.float64)
+    slot_keys = carve(slot_scores, size, np.int64)
+    best_scores = carve(slot_keys, size, np.float64)
+    slots = Entrants(slot_scores, slot_keys)
+    champions = Entrants(best_scores, carve(best_scores, nodes + 2 * LANES, np.int64))
+    for slot in range(count):
+        slot_scores[slot] = scores[tree.rows[slot]]
+        slot_keys[slot] = tree.rows[slot] << ROW_BITS | slot
+    for node in range(nodes - 1, -1, -1):
+        if tree.waiting[node]:
+            _crown(tree, slots, champions, node)
+    return slots, champions
+
+
+@inline
+def drive(job: Job, rule: Any) -> None:
+    boxes, members, starts, memory, stop, measure, threshold, floor, limit = job[:9]
+    scores, selected, record = job[9:]
+    for group in range(len(starts) - 1):
+        start, end = starts[group], starts[group + 1]
+        if start == end:
+            continue
+        tree = build(pointer(boxes), pointer(members), start, end, pointer(memory))
+        slots, champions = _seed(tree, pointer(scores), end - start)
+        for _ in range(limit):
+            if not tree.waiting[0] or is_set(pointer(stop)):
+                break
+            row, best = champions.keys[15] >> ROW_BITS, champions.keys[15] & ROW_MASK
+            pointer(selected)[row] = champions.scores[15]
+            retire(tree, best >> 4, 1 << (best & 15))
+            _dethrone(tree, slots, champions, best >> 4, 1 << (best & 15))
+            box = box_at(tree.corners, best)
+            for at in search(tree, box, measure, threshold):
+                leaf = found_leaf(tree, at)
+                near = lanes = keep_neighbours(tree, leaf, box, measure, threshold)
+                lost = 0
+                while lanes:
+                    lane = first_lane(lanes)
+                    lanes &= lanes - 1
+                    slot = leaf * LANES + lane
+                    other, value = tree.rows[slot], np.float64(tree.overlaps[lane])
+                    factor = rule.factor(row, other, value)
+                    slots.scores[slot] *= factor
+                    lost |= ((factor == 0) | (slots.scores[slot] < floor)) << lane
+                    blame.note(pointer(record), row, other, value, factor)
+                if near:
+                    retire(tree, leaf, lost)
+                    _dethrone(tree, slots, champions, leaf, near)
+        for slot in range(end - start):
+            pointer(scores)[tree.rows[slot]] = slots.scores[slot]

@@ -1,0 +1,42 @@
+"""How a method tells a driver what to do with a pair of boxes.
+
+A rule is a NamedTuple with methods. A driver is compiled once for each rule's type, with the rule
+inlined. Unlike a function passed as an argument, that can be cached on disk.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from numba import types
+from numba.extending import overload_method
+
+from nonmax.jit import INLINE_OPTIONS, Function
+
+Rule = TypeVar("Rule", bound=type)
+
+
+def rule(cls: Rule) -> Rule:
+    """Make the methods of a NamedTuple callable by the drivers."""
+    cls.__name__ = f"{cls.__module__}.{cls.__qualname__}"  # Numba tells types apart by this alone
+    return cls
+
+
+def _method(name: str) -> Callable[[Function], Function]:
+    return overload_method(  # type: ignore[no-any-return]
+        types.BaseNamedTuple, name, jit_options=INLINE_OPTIONS, strict=False
+    )
+
+
+@_method("factor")
+def _factor(self: Any, selected: Any, waiting: Any, overlap: Any) -> Any:
+    return self.instance_class.factor
+
+
+@_method("fold")
+def _fold(self: Any, higher: Any, lower: Any, overlap: Any) -> Any:
+    return self.instance_class.fold
+
+
+@_method("is_lost")
+def _is_lost(self: Any, row: Any) -> Any:
+    return getattr(self.instance_class, "is_lost", lambda self, row: False)

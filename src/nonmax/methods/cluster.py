@@ -1,0 +1,111 @@
+import itertools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax.engine import blame
+from nonmax.engine.ranking import rank
+from nonmax.engine.reduce import Job, drive, reduce
+from nonmax.engine.rules import rule
+from nonmax.errors import InputError, flag, positive, whole_number
+from nonmax.geometry.overlap import box_in_row, remoteness
+from nonmax.jit import kernel
+from nonmax.jit.memory import Pointer, pointer
+from nonmax.methods.base import Thresholded, threshold_for
+from nonmax.methods.merge import blend
+from nonmax.methods.removal import culled, swept
+from nonmax.methods.soft import gaussian
+from nonmax.types import Candidates, Floats, Outcome, Rows
+
+_VOTING_OVERLAP = 0.8
+
+
+@dataclass(frozen=True, repr=False)
+class Cluster(Thresholded):
+    """Fast, repeated with only the boxes that the last round left on. Its fixed point is Greedy.
+
+    With `sigma`, nothing is removed: each box that is on multiplies the scores below it by
+    exp(-o² / sigma), which `distance` softens for far centres. With `weighted`, a box that is on
+    moves towards those that overlap it by over 0.8.
+
+    Zheng et al., "Enhancing Geometric Factors in Model Learning and Inference for Object Detection
+    and Instance Segmentation", IEEE Transactions on Cybernetics, 2021.
+    """
+
+    rounds: int | None = None
+    sigma: float | None = None
+    distance: bool = False
+    weighted: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check("distance", flag)
+        self.check("weighted", flag)
+        if self.rounds is not None:
+            self.check("rounds", whole_number, 1)
+        if self.sigma is not None:
+            self.check("sigma", positive)
+        elif self.distance:
+            raise InputError(
+                "distance softens the decay of scores, so it needs a sigma, such as 0.2"
+            )
+
+    @property
+    def multiplies_scores(self) -> bool:
+        return self.sigma is not None or self.weighted
+
+    def apply(self, candidates: Candidates) -> Outcome:
+        outcome = self._switch(candidates)
+        on = outcome.kept
+        if self.sigma is not None:
+            outcome = self._penalise(candidates, on)
+        if self.weighted:
+            threshold = threshold_for(_VOTING_OVERLAP, False, candidates.boxes.itemsize)
+            outcome = outcome._replace(boxes=blend(candidates, self.measure, threshold, on, "vote"))
+        return outcome
+
+    def _switch(self, candidates: Candidates) -> Outcome:
+        """Keeps the boxes that are on after the last round."""
+        threshold, on = self.threshold(candidates), candidates.order
+        if self.rounds is None or self.rounds > len(on):
+            return swept(candidates, self.measure, threshold)
+        for done in itertools.count(1):
+            outcome = culled(candidates, self.measure, threshold, on)
+            if done == self.rounds or np.array_equal(outcome.kept, on):
+                break
+            on = outcome.kept
+        return outcome
+
+    def _penalise(self, candidates: Candidates, on: Rows) -> Outcome:
+        scores = candidates.scores.astype(np.float64)
+        record = blame.blank(candidates)
+        values = self.sigma, self.distance, candidates.boxes, scores, record
+        reduce(candidates, self.measure, -math.inf, on, _penalise, *values)
+        return blame.outcome(rank(scores, candidates.floor), scores, record)
+
+
+@rule
+class _Penalty(NamedTuple):
+    sigma: float
+    distance: bool
+    boxes: Pointer
+    scores: Pointer
+    record: Pointer
+
+    def fold(self, higher: int, lower: int, overlap: float) -> bool:
+        factor = gaussian(overlap * overlap, self.sigma)
+        if self.distance and overlap > 0:
+            apart = remoteness(box_in_row(self.boxes, higher), box_in_row(self.boxes, lower))
+            factor = min(1.0, factor + apart**0.6)
+        self.scores[lower] *= factor
+        blame.note(self.record, higher, lower, overlap, factor)
+        return False
+
+
+@kernel
+def _penalise(
+    job: Job, sigma: float, distance: bool, boxes: Floats, scores: Floats, record: Floats
+) -> None:
+    drive(job, _Penalty(sigma, distance, pointer(boxes), pointer(scores), pointer(record)))

@@ -1,0 +1,89 @@
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax.engine import blame
+from nonmax.engine.ranking import rank
+from nonmax.engine.reduce import Job, drive, reduce
+from nonmax.engine.rules import rule
+from nonmax.errors import one_of, positive
+from nonmax.jit import kernel
+from nonmax.jit.memory import Pointer, pointer
+from nonmax.methods.base import Base
+from nonmax.methods.soft import DECAYS, gaussian
+from nonmax.types import Candidates, Floats, Outcome
+
+
+@dataclass(frozen=True, repr=False)
+class Matrix(Base):
+    """Soft in one step: a score is lowered by the harshest of the higher-ranked boxes.
+
+    Each of those counts f(o) / f(c), where f is Soft's factor and c is the most that it is itself
+    overlapped from above. mmdetection's and Paddle's sigma is 1 / `sigma`.
+
+    Wang et al., "SOLOv2: Dynamic and Fast Instance Segmentation", NeurIPS 2020.
+    """
+
+    decay: str = "gaussian"
+    sigma: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check("decay", one_of, DECAYS)
+        self.check("sigma", positive)
+
+    @property
+    def multiplies_scores(self) -> bool:
+        return True
+
+    def apply(self, candidates: Candidates) -> Outcome:
+        count, linear = len(candidates.scores), self.decay == "linear"
+        state = np.zeros((count, _FIELDS))
+        state[:, _SCORE], state[:, _FACTOR] = candidates.scores, 1
+        record = blame.blank(candidates)
+        floor = -math.inf if candidates.explain else candidates.floor
+        values = linear, self.sigma, floor, state, record
+        reduce(candidates, self.measure, -math.inf, candidates.order, _matrix, *values)
+        scores = state[:, _SCORE] * state[:, _FACTOR]
+        kept = rank(np.where(state[:, _FACTOR] > 0, scores, np.nan), candidates.floor)
+        return blame.outcome(kept, scores, record)
+
+
+# What is known of each box, side by side so that it costs one cache miss.
+_SCORE, _FACTOR, _COVER, _EXCESS = range(_FIELDS := 4)  # c, and the greatest o² - c² so far
+
+
+@rule
+class _Matrix(NamedTuple):
+    linear: bool
+    sigma: float
+    floor: float
+    state: Pointer
+    record: Pointer
+
+    def fold(self, higher: int, lower: int, overlap: float) -> bool:
+        state, at = self.state, _FIELDS * lower
+        cover, factor = state[_FIELDS * higher + _COVER], 1.0
+        state[at + _COVER] = max(state[at + _COVER], overlap)
+        if self.linear:
+            factor = (1 - overlap) / (1 - cover) if cover < 1 else 1.0
+        elif overlap * overlap - cover * cover > state[at + _EXCESS]:
+            state[at + _EXCESS] = overlap * overlap - cover * cover
+            factor = gaussian(state[at + _EXCESS], self.sigma)
+        if factor < state[at + _FACTOR]:
+            state[at + _FACTOR] = factor
+            blame.note(self.record, higher, lower, overlap, factor)
+        return False
+
+    def is_lost(self, row: int) -> bool:
+        score, factor = self.state[_FIELDS * row + _SCORE], self.state[_FIELDS * row + _FACTOR]
+        return bool(factor == 0 or score * factor < self.floor)
+
+
+@kernel
+def _matrix(
+    job: Job, linear: bool, sigma: float, floor: float, state: Floats, record: Floats
+) -> None:
+    drive(job, _Matrix(linear, sigma, floor, pointer(state), pointer(record)))

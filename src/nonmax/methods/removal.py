@@ -1,0 +1,56 @@
+"""Who removes whom: shared by the methods that keep or remove a box, with nothing in between."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmax.engine.reduce import Job, drive, reduce
+from nonmax.engine.rules import rule
+from nonmax.engine.sweep import SAME_FOR_ALL, sweep
+from nonmax.jit import kernel
+from nonmax.types import Candidates, Floats, Outcome, Rows
+
+
+def swept(
+    candidates: Candidates, measure: int, threshold: float, own: Floats = SAME_FOR_ALL
+) -> Outcome:
+    """In rank order, each survivor removes its neighbours."""
+    kept = sweep(candidates, measure, threshold, own)
+    return (
+        culled(candidates, measure, threshold, kept, own) if candidates.explain else Outcome(kept)
+    )
+
+
+def culled(
+    candidates: Candidates,
+    measure: int,
+    threshold: float,
+    sources: Rows,
+    own: Floats = SAME_FOR_ALL,
+) -> Outcome:
+    """Each of `sources`, kept or not, removes its lower-ranked neighbours."""
+    by, overlap = np.full(len(candidates.boxes), -1), np.zeros(len(candidates.boxes))
+    reduce(candidates, measure, threshold, sources, _cull, own, by, overlap)
+    return unless_blamed(candidates, by, overlap)
+
+
+def unless_blamed(candidates: Candidates, by: Rows, overlap: Floats) -> Outcome:
+    return Outcome(candidates.order[by[candidates.order] < 0], by=by, overlap=overlap)
+
+
+@rule
+class _Cull(NamedTuple):
+    own: Floats  # each row's own threshold, or empty
+    by: Rows
+    overlap: Floats
+
+    def fold(self, higher: int, lower: int, overlap: float) -> bool:
+        if len(self.own) and overlap <= self.own[higher]:
+            return False
+        self.by[lower], self.overlap[lower] = higher, overlap
+        return True
+
+
+@kernel
+def _cull(job: Job, own: Floats, by: Rows, overlap: Floats) -> None:
+    drive(job, _Cull(own, by, overlap))

@@ -9,10 +9,13 @@ from nonmax.api.functions import nms, suppress
 from nonmax.engine.threads import get_threads, set_threads
 from nonmax.errors import InputError
 from nonmax.methods import NOH, Adaptive, Cluster, Fast, Greedy, Matrix, Merge, Nearest, Soft
+from nonmax.truth import Truth
 from nonmax.types import Explanation, Kept, Method
 
 if TYPE_CHECKING:
-    from nonmax.files import read, write
+    from nonmax.files import read, read_truth, write
+    from nonmax.report import write_report
+    from nonmax.scoring import Comparison, Evaluation, Tuning, compare, evaluate, simulate, tune
 
 __version__ = "0.1.0"
 
@@ -20,7 +23,9 @@ __all__ = [
     "NOH",
     "Adaptive",
     "Cluster",
+    "Comparison",
     "Detections",
+    "Evaluation",
     "Explanation",
     "Fast",
     "Greedy",
@@ -31,17 +36,30 @@ __all__ = [
     "Method",
     "Nearest",
     "Soft",
+    "Truth",
+    "Tuning",
+    "compare",
+    "evaluate",
     "explain",
     "get_threads",
     "nms",
     "read",
+    "read_truth",
     "set_threads",
+    "simulate",
     "suppress",
+    "tune",
     "write",
+    "write_report",
 ]
 
 # These need heavier libraries, which load on first use.
-_LAZY = {"read": "files", "write": "files"}
+_LAZY = {
+    **dict.fromkeys(["read", "read_truth", "write"], "files"),
+    **dict.fromkeys(["evaluate", "compare", "tune", "simulate"], "scoring"),
+    **dict.fromkeys(["Evaluation", "Comparison", "Tuning"], "scoring"),
+    "write_report": "report",
+}
 
 
 def __getattr__(name: str) -> Any:

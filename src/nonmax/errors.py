@@ -1,8 +1,10 @@
 """The errors that bad input raises, and the checks of single arguments."""
 
+import importlib
+import itertools
 import math
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 
@@ -55,3 +57,23 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
     return value
+
+
+class MissingExtraError(ImportError):
+    """A library that comes with an extra is not installed."""
+
+
+def require(module: str, purpose: str) -> Any:
+    """Import a module of the `evaluate` extra."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'{purpose} needs {error.name}: in the nonmax folder, run pip install ".[evaluate]"'
+        ) from error
+
+
+def examples(values: Iterable[Any], most: int = 4) -> str:
+    """The first few of some values, for a message."""
+    shown = [repr(value) for value in itertools.islice(values, most + 1)]
+    return ", ".join(shown[:most] + ["…"] * (len(shown) > most)) or "none"

@@ -74,6 +74,17 @@ class Detections:
         """The other columns, by name."""
         return {name: self[name] for name in self.stored}
 
+    @property
+    def sizes(self) -> dict[Any, tuple[float, float]]:
+        """Each image's width and height, from the columns `image_width` and `image_height`."""
+        if self.images is None or not self.stored.keys() >= {"image_width", "image_height"}:
+            return {}
+        images = arrays.to_numpy("images", self.images)
+        firsts = np.unique(arrays.to_keys("images", images), return_index=True)[1]
+        sides = (self[name][firsts].tolist() for name in ("image_width", "image_height"))
+        entries = zip(images[firsts].tolist(), *sides, strict=True)
+        return {image: (width, height) for image, width, height in entries if width > 0 < height}
+
     def __len__(self) -> int:
         return len(self.scores)
 
@@ -116,6 +127,11 @@ class Detections:
         )
         columns = {name: arrays.take(values, rows) for name, values in self.stored.items()}
         return Detections(boxes, scores, labels, images, columns=columns)
+
+    def with_columns(self, **columns: Array) -> "Detections":
+        """A copy with these columns added or replaced, be they `scores`, `images` or any other."""
+        main = {name: columns.pop(name, getattr(self, name)) for name in _MAIN}
+        return Detections(**main, columns={**self.stored, **columns})
 
     @staticmethod
     def concat(parts: Iterable["Detections"]) -> "Detections":

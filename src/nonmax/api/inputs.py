@@ -16,7 +16,7 @@ from nonmax.types import Array, Floats, Method, Rows
 
 COLUMN_SHAPES = {"density": (), "nearby": (4,)}
 
-_DROP = '; invalid="drop" leaves such rows out'
+DROP_HINT = '; invalid="drop" leaves such rows out'
 
 
 class Inputs(NamedTuple):
@@ -68,7 +68,7 @@ def check(
         elif batch:
             images = np.repeat(np.arange(batch[0]), batch[1])
         if needed or not all_valid(corners, values):
-            values = _without_invalid(given, corners, values, needed, format, invalid)
+            values = without_invalid(given, corners, values, needed, format, invalid == "drop")
         if method.multiplies_scores and (values < 0).any():
             row = int((values < 0).argmax())
             cause = f"{type(method).__name__} multiplies scores, so logits need a sigmoid first"
@@ -128,31 +128,31 @@ def _needed(name: str, values: Array, method: Method, shape: tuple[int, ...]) ->
     return arrays.plain(arrays.to_floats(name, column(name, values, shape, each)), arrays.FLOAT64)
 
 
-def _without_invalid(
+def without_invalid(
     given: Floats,
     corners: Floats,
     scores: Floats,
     columns: Mapping[str, Floats],
     format: str,
-    invalid: str,
+    drop: bool,
 ) -> Floats:
     """The scores, with NaN in the invalid rows; or an error for the first of those."""
     with np.errstate(all="ignore"):
         valid = is_valid(tuple(corners.T), scores)
     for values in columns.values():
         valid &= np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
-    if invalid == "drop" or valid.all():
+    if drop or valid.all():
         return np.where(valid, scores, np.nan)
     row = int(valid.argmin())
     box = given[row]
     for name, values in {"box": given, "score": scores, **columns}.items():
         if not np.isfinite(values[row]).all():
             flaw = "NaN" if np.isnan(values[row]).any() else "infinity"
-            raise RowError(row, f"the {name} {_text(values[row])} holds {flaw}{_DROP}")
+            raise RowError(row, f"the {name} {_text(values[row])} holds {flaw}{DROP_HINT}")
     if (box[2:] < (box[:2] if format == "xyxy" else 0)).any():
         hint = '; if the last two are width and height, use format="xywh"' * (format == "xyxy")
-        raise RowError(row, f"the box {_text(box)} has a negative size{hint}{_DROP}")
-    raise RowError(row, f"the area of the box {_text(box)} overflows {box.dtype}{_DROP}")
+        raise RowError(row, f"the box {_text(box)} has a negative size{hint}{DROP_HINT}")
+    raise RowError(row, f"the area of the box {_text(box)} overflows {box.dtype}{DROP_HINT}")
 
 
 def _text(values: Floats) -> str:

@@ -31,8 +31,8 @@ def nearest_over(
     by, overlaps = np.full(len(boxes), -1), np.zeros(len(boxes))
     k, seed = min(k, count), ALONG_AXES if seed is None else seed % 2**63
     memory = np.empty(16 * k + 1024 + partition_bytes(count), np.uint8)
-    settings = measure, threshold, k, seed
-    _nearest_over(boxes, *candidates.groups, *settings, by, overlaps, memory, candidates.stop)
+    (members, starts), stop = candidates.groups, candidates.stop
+    _nearest_over(boxes, members, starts, measure, threshold, k, seed, by, overlaps, memory, stop)
     return by, overlaps
 
 
@@ -109,12 +109,12 @@ def _nearest_over(
     for group in range(len(starts) - 1):
         start, end = starts[group], starts[group + 1]
         tree = build_partition(corners, rows, start, end, seed, carve(heap, 2 * k, np.uint8))
-        for query in range(tree.count):
+        for query in range(tree.size):
             rank = int(point(tree, query)[2])
             row, tried = rows[start + rank], 0
             while by[row] < 0 and tried < min(k, rank) and not is_set(pointer(stop)):
                 tried = min(k, rank) if tried else 1  # the very nearest mostly settles it
-                budget = tree.count if seed == ALONG_AXES else _PATIENCE * tried + 8
+                budget = tree.size if seed == ALONG_AXES else _PATIENCE * tried + 8
                 _search(tree, query, tried, budget, heap, stack)
                 best = np.inf, np.inf
                 for at in range(tried):

@@ -76,10 +76,12 @@ def _fit_grid(corners: Pointer, count: int) -> Grid:
         # An odd number of strips keeps the usual aspect ratio in one piece.
         span = x_octaves + y_octaves
         columns = int(minimum(span / _SIZE_STEP + 1 + nested, _MOST_CLASSES))
-        left = _octave(narrowest) + _octave(shortest)
-        top = _octave(narrowest) - _octave(tallest)
+        smallest, slimmest = (
+            _octave(narrowest) + _octave(shortest),
+            _octave(narrowest) - _octave(tallest),
+        )
         strips = columns | 1
-        return Grid(True, left, top, columns / span, strips / span, columns, strips)
+        return Grid(True, smallest, slimmest, columns / span, strips / span, columns, strips)
     columns = cells // strips
     return Grid(False, left, top, columns / across, strips / down, columns, strips)
 
@@ -106,7 +108,7 @@ def pack(boxes: Pointer, items: Pointer, count: int, corners: Pointer, scratch: 
     pending = 2
     while pending:
         pending -= 2
-        start, end = np.int64(runs[pending]), np.int64(runs[pending + 1])
+        start, end = runs[pending], runs[pending + 1]
         length = end - start
         fill(corners, boxes, items, start, end)
         grid = _fit_grid(corners, length)

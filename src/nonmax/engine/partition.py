@@ -22,7 +22,7 @@ _CELL = 5  # left, top, right, bottom, best rank
 
 
 class Partition(NamedTuple):
-    count: int
+    size: int
     depth: int  # the leaves are the nodes from 1 << depth on
     points: Pointer  # in the order of the leaves
     cells: Pointer  # by node
@@ -42,12 +42,12 @@ def point(tree: Partition, at: int) -> tuple[float, float, float]:
 def span(tree: Partition, node: int, depth: int) -> tuple[int, int]:
     """Where the points of a node at some depth start and end."""
     index = node - (1 << depth)
-    return index * tree.count >> depth, (index + 1) * tree.count >> depth
+    return index * tree.size >> depth, (index + 1) * tree.size >> depth
 
 
 @inline
 def leaf_of(tree: Partition, at: int) -> int:
-    return (1 << tree.depth) + (((at + 1) << tree.depth) - 1) // tree.count
+    return (1 << tree.depth) + (((at + 1) << tree.depth) - 1) // tree.size
 
 
 @inline

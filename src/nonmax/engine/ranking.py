@@ -1,6 +1,7 @@
 """Rank order: the higher score first, and of equal scores the lower row."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nonmax.jit import inline, kernel
 from nonmax.jit.lanes import LANES, count_lanes, load
@@ -52,7 +53,7 @@ def _pack(scores: Floats, floor: float, row_bits: int, keys: Rows) -> int:
 
 
 @kernel
-def _unpack(keys: Rows, row_bits: int, scores: Floats, alike: Rows) -> bool:
+def _unpack(keys: Rows, row_bits: int, scores: Floats, alike: NDArray[np.bool_]) -> bool:
     """Turn keys into rows. Marks those with equal leading bits; True if any are out of order."""
     row_mask = (1 << row_bits) - 1
     disordered = False

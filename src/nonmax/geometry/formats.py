@@ -36,3 +36,8 @@ def _to_corners(boxes: Floats, anchor: float, corners: Floats) -> None:
             corners[row, axis + 2] = place + (1 - anchor) * size
             if size < 0 and corners[row, axis + 2] == corners[row, axis]:
                 corners[row, axis + 2] = math.nan  # rounding must not make a bad box good
+
+
+def is_normalised(corners: Floats) -> bool:
+    """Whether coordinates are shares of the image's sides. Boxes may jut out of the image."""
+    return bool(corners.size and np.abs(corners).max() <= 2)

@@ -25,7 +25,7 @@ def _package_digest() -> bytes:
 def _cache_in(folder: type[Any], function: Callable[..., Any]) -> Any:
     """Numba's cache of `function` in one kind of folder, whether or not that can be written."""
 
-    class Locator(folder):  # type: ignore[misc]
+    class Locator(folder):
         def get_source_stamp(self) -> Any:
             return super().get_source_stamp(), _package_digest()
 

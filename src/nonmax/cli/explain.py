@@ -1,0 +1,73 @@
+"""`nonmax explain`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from typer import Option
+
+from nonmax.cli.options import Cuts, MethodOptions, Source
+from nonmax.cli.run import Agnostic
+from nonmax.errors import InputError
+from nonmax.files import write
+from nonmax.files.sheet import Sheet
+from nonmax.types import Explanation, Floats
+
+_EXAMPLES = 10
+
+
+def explain(
+    source: Source,
+    method: MethodOptions,
+    cuts: Cuts,
+    row: Annotated[list[int] | None, Option(help="A box to explain, counting from 0.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write every box's fate.")] = None,
+    agnostic: Agnostic = False,
+) -> None:
+    """Say why boxes disappeared: those of --row, or else the best ten that did."""
+    chosen = method.build()
+    with source.opened() as sheet:
+        found = sheet.detections()
+        why = found.explain(
+            chosen, **vars(cuts), invalid=source.invalid, **({"labels": None} if agnostic else {})
+        )
+    if row:
+        if missing := set(row) - set(sheet.rows[np.isin(sheet.rows, row)].tolist()):
+            raise InputError(
+                f"{source.detections} has no valid row {min(missing)}; rows count from 0"
+            )
+        shown = np.searchsorted(sheet.rows, row)
+    else:
+        fates = ", ".join(
+            f"{reason} {count:,}" for reason, count in Counter(why.reason).most_common()
+        )
+        print(f"{chosen} on {len(found):,} boxes: {fates or 'nothing to do'}.")
+        gone = np.flatnonzero(~why.kept)
+        shown = gone[np.argsort(-found.scores[gone].astype(float), kind="stable")[:_EXAMPLES]]
+    for at in shown:
+        print(_sentence(sheet, found.scores, why, at))
+    if output:
+        by = np.where(why.by < 0, -1, sheet.rows[why.by])
+        fate = {"row": sheet.rows, "by": by, "overlap": why.overlap, "final_score": why.score}
+        fate |= {"kept": why.kept, "reason": why.reason}
+        names = {name: f"why_{name}" if name in found.stored else name for name in fate}
+        write(found.with_columns(**{names[name]: values for name, values in fate.items()}), output)
+
+
+def _sentence(sheet: Sheet, scores: Floats, why: Explanation, at: int) -> str:
+    def name(at: int) -> str:
+        row, place = f"row {sheet.rows[at]}", sheet.locate(at)
+        return f"{row} ({'' if place == row else f'{place}, '}score {scores[at]:.4g})"
+
+    reason = why.reason[at]
+    fate = {"kept": "kept", "min_score": "cut by --min-score", "limit": "cut by --limit"}.get(
+        reason, reason
+    )
+    if why.by[at] < 0:
+        changed = f", with the score {why.score[at]:.4g}" * bool(why.score[at] != scores[at])
+        return f"{name(at)}: {fate}{changed}"
+    culprit = f"{name(why.by[at])}, which overlaps it by {why.overlap[at]:.3f}"
+    if reason == "removed":
+        return f"{name(at)}: removed by {culprit}"
+    return f"{name(at)}: lowered to {why.score[at]:.4g}, most by {culprit}; {fate}"

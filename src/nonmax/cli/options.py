@@ -1,0 +1,113 @@
+"""The options that several commands share."""
+
+import ast
+import contextlib
+import dataclasses
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from nonmax.errors import InputError, RowError, one_of
+from nonmax.files.access import open_sheet
+from nonmax.files.columns import Wish
+from nonmax.files.sheet import Sheet
+from nonmax.methods import METHODS
+from nonmax.types import Method
+
+Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+
+
+def pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    for text in texts or ():
+        if "=" not in text:
+            raise InputError(f"{option} takes NAME=VALUE, got {text!r}")
+    return dict(text.split("=", 1) for text in texts or ())
+
+
+@dataclass
+class Source:
+    """The file of detections."""
+
+    detections: Annotated[Path, Argument(help="A file of boxes with scores, or a YOLO folder.")]
+    format: Annotated[str | None, Option(help="A table's boxes: xyxy, xywh or cxcywh.")] = None
+    column: Annotated[list[str] | None, Option(help="A table's own name, as in image=slide.")] = (
+        None
+    )
+    one_image: Annotated[bool, Option("--one-image", help="All rows are of one image.")] = False
+    filetype: Annotated[str | None, Option(help="parquet, csv, tsv, coco, odgt, mot, yolo.")] = None
+    invalid: Annotated[str, Option(help="For rows with NaN and the like: raise or drop.")] = "raise"
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Sheet]:
+        """Within the block, an error about a row names its place in the file."""
+        columns = {**pairs("--column", self.column), **({"image": None} if self.one_image else {})}
+        sheet = open_sheet(
+            self.detections, self.filetype, Wish(False, self.format, columns), self.invalid
+        )
+        try:
+            yield sheet
+        except RowError as error:
+            raise InputError(
+                f"{self.detections}: {sheet.locate(error.row)}: {error.cause}"
+            ) from None
+
+
+@dataclass
+class Cuts:
+    min_score: Annotated[float | None, Option(help="Leave out lower final scores.")] = None
+    limit: Annotated[int | None, Option(help="The most boxes for each image.")] = None
+
+
+@dataclass
+class MethodOptions:
+    method: Annotated[
+        str,
+        Option("--method", "-m", help=f"{', '.join(METHODS)}; or a call, as in 'Soft(sigma=0.3)'."),
+    ] = "greedy"
+    iou: Annotated[float | None, Option(help="The threshold: 0.5, or 0 for soft.")] = None
+    overlap: Annotated[str | None, Option(help="iou (the default), ios or diou.")] = None
+    inclusive: Annotated[
+        bool | None, Option("--inclusive", help="The threshold itself is over.")
+    ] = None
+    decay: Annotated[str | None, Option(help="soft, matrix: gaussian or linear.")] = None
+    sigma: Annotated[float | None, Option(help="soft, matrix, noh, cluster: the width.")] = None
+    min_density: Annotated[float | None, Option(help="noh: below this it is greedy.")] = None
+    into: Annotated[str | None, Option(help="merge: mean or union.")] = None
+    rounds: Annotated[int | None, Option(help="cluster: stop after so many.")] = None
+    distance: Annotated[bool | None, Option("--distance", help="cluster: spare far centres.")] = (
+        None
+    )
+    weighted: Annotated[bool | None, Option("--weighted", help="cluster: average boxes.")] = None
+    k: Annotated[int | None, Option("--k", help="nearest: how many to look at.")] = None
+    index: Annotated[str | None, Option(help="nearest: kdtree or planes.")] = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: v for name, v in vars(self).items() if name != "method" and v is not None}
+
+    def build(self) -> Method:
+        method: Any = parse_method(self.method)
+        fields = [field.name for field in dataclasses.fields(method)]
+        if foreign := [name for name in self.given() if name not in fields]:
+            option = foreign[0].replace("_", "-")
+            raise InputError(f"--{option} does not apply to {type(method).__name__}")
+        built: Method = dataclasses.replace(method, **self.given())
+        return built
+
+
+def parse_method(text: str) -> Method:
+    """A name, or a call whose arguments are literals."""
+    name, bracket, arguments = re.sub(r"^nonmax\.", "", text.strip()).partition("(")
+    kind = METHODS[one_of("--method", name.lower(), METHODS)]
+    try:
+        call: Any = ast.parse(f"f({arguments}" if bracket else "f()", mode="eval").body
+        keywords = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+        method: Method = kind(*map(ast.literal_eval, call.args), **keywords)
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, TypeError, AttributeError):
+        raise InputError(f'--method {text!r} is not a call like "{kind()!r}"') from None
+    return method

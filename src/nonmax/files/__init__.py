@@ -1,0 +1,5 @@
+"""Reading and writing detections and truth. Each format has a module, and all meet in a `Sheet`."""
+
+from nonmax.files.access import read, read_truth, write
+
+__all__ = ["read", "read_truth", "write"]

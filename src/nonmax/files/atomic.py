@@ -1,0 +1,45 @@
+"""Writing so that a failure leaves the old file whole."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from nonmax.errors import InputError
+
+
+@contextlib.contextmanager
+def replacing(path: Path, folder: bool = False) -> Iterator[Path]:
+    """A draft to write, which takes the place of `path` only if the block succeeds."""
+    target = path.resolve()
+    if not target.parent.is_dir():
+        raise InputError(f"{path}: the folder {path.parent} does not exist")
+    if target.exists() and not (_holds_only_text(target) if folder else target.is_file()):
+        kind = "a folder of only .txt files" if folder else "a file"
+        raise InputError(f"{path} exists and is not {kind}, so it is left alone")
+    draft = target.with_name(f".nonmax-{secrets.token_hex(6)}.tmp")
+    aside = draft.with_suffix(".old")
+    try:
+        draft.mkdir() if folder else draft.touch(exist_ok=False)
+        yield draft
+        if not folder:
+            with draft.open("ab") as written:
+                os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+            if folder:  # no system call replaces a folder that has files
+                target.rename(aside)
+        draft.replace(target)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    finally:
+        if aside.exists() and not target.exists():
+            aside.rename(target)
+        for left in (draft, aside):
+            shutil.rmtree(left) if left.is_dir() else left.unlink(missing_ok=True)
+
+
+def _holds_only_text(folder: Path) -> bool:
+    return folder.is_dir() and all(p.suffix == ".txt" and p.is_file() for p in folder.iterdir())

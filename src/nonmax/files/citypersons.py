@@ -1,0 +1,46 @@
+"""CityPersons' annotations, as MATLAB files. Images are numbered from 1, in the file's order."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from nonmax.errors import InputError, require
+from nonmax.files.columns import Layout, Wish
+from nonmax.files.sheet import Sheet
+
+_BOX = ("x", "y", "w", "h")
+_PEDESTRIAN = 1
+
+
+def read(path: Path, wish: Wish) -> Sheet:
+    if not wish.truth:
+        raise InputError("a CityPersons file holds truth, not detections")
+    matlab = require("scipy.io", "reading a .mat file")
+    try:
+        content = matlab.loadmat(path, simplify_cells=True)
+        [images] = [value for key, value in content.items() if key.startswith("anno_")]
+        images = [images] if isinstance(images, dict) else images
+        # The integer type varies from image to image, and would overflow.
+        tables = [np.asarray(image["bbs"], np.float64).reshape(-1, 10) for image in images]
+        names = [f"{image['cityname']}/{image['im_name']}" for image in images]
+        rows = np.concatenate(tables)
+    except Exception as error:  # SciPy has many ways to say that a file is damaged
+        raise InputError(
+            f"it is not CityPersons' anno_val.mat or anno_train.mat ({error})"
+        ) from None
+    ids = np.arange(1, len(images) + 1)
+    with np.errstate(all="ignore"):
+        visible = np.nan_to_num(rows[:, 8] * rows[:, 9] / (rows[:, 3] * rows[:, 4]))
+    frame = pl.DataFrame(rows[:, 1:5], _BOX, orient="row").with_columns(
+        image=np.repeat(ids, list(map(len, tables))),
+        ignore=rows[:, 0] != _PEDESTRIAN,
+        visible=visible,
+    )
+    declared = {
+        "protocol": "citypersons",
+        "image_ids": ids,
+        "image_names": dict(enumerate(names, 1)),
+    }
+    layout = Layout(_BOX, "xywh", image="image", ignore="ignore", visible="visible")
+    return Sheet(frame, layout, lambda row: f"image {frame['image'][row]}", declared=declared)

@@ -1,0 +1,144 @@
+"""CSV and TSV, as people save them: any usual separator, a title above the header, empty rows."""
+
+import csv
+import io
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import polars as pl
+
+from nonmax.errors import InputError
+from nonmax.files.columns import Wish, meaning_of
+from nonmax.files.sheet import Sheet
+from nonmax.files.text import ENCODING
+
+_SEPARATORS = ",;\t| "
+_MOST_TITLE_LINES = 100
+
+# A spreadsheet would run such text as a formula, so it is written behind an apostrophe.
+_FORMULA = r"^'*[-+=@\t\r]"
+_NUMBER = r"^'*[-+][\d.,]*([eE][-+]?\d+)?$"
+
+
+def read(path: Path, wish: Wish) -> Sheet:
+    text = path.read_text(ENCODING)
+    lines = text.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
+    above, separator = _find_header(lines, [name for name in wish.columns.values() if name])
+    header = _cells(lines[above], separator)
+    names = [
+        _unescaped(pl.Series([name], dtype=pl.String))[0] or f"column_{at + 1}"
+        for at, name in enumerate(header)
+    ]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"line {above + 1}: there are two columns {repeated[0]!r}")
+    body = text.split("\n", above)[above]
+
+    def records() -> Iterator[tuple[int, list[str]]]:
+        """The line and cells of each row: slow, and only for errors."""
+        reader = csv.reader(io.StringIO(body), delimiter=separator)
+        next(reader)
+        line = reader.line_num
+        for cells in reader:
+            yield above + line + 1, cells
+            line = reader.line_num
+
+    spare = "\n"  # a name that no column has, for cells past the header's last
+    schema = dict.fromkeys([*names, spare], pl.String)
+    first, _, rest = body.partition("\n")
+    try:
+        padded = f"{first}{separator}_\n{rest}".encode()
+        frame = pl.read_csv(padded, separator=separator, schema=schema, truncate_ragged_lines=True)
+    except pl.exceptions.PolarsError:
+        quotes = (at for at, line in enumerate(text.split("\n"), 1) if line.count('"') % 2)
+        raise InputError(f"line {next(quotes, above + 1)}: the quotes do not pair up") from None
+
+    def locate(row: int) -> str:
+        return f"line {next(itertools.islice(records(), row, None))[0]}"
+
+    if (long := frame[spare].str.strip_chars().fill_null("") != "").any():
+        raise InputError(
+            f"{locate(long.arg_true()[0])}: there are more cells than the header's {len(names)}"
+        )
+    nameless = [name for name, cell in zip(names, header, strict=True) if not cell]
+    frame = frame.drop(spare, *(name for name in nameless if not frame[name].count()))
+    cell = pl.all().str.strip_chars().fill_null("")
+    blank = frame.select(pl.all_horizontal(cell == "")).to_series()
+    remark = frame.select(
+        pl.nth(0).str.starts_with("#").fill_null(False)
+        & pl.nth(-1).is_null()
+        & (pl.sum_horizontal(cell != "") < 4)
+    ).to_series()
+    header_again = pl.select(
+        pl.all_horizontal((c.str.strip_chars() == c.name).fill_null(False) for c in frame[:, -4:])
+    ).to_series()
+    rows = (~(blank | remark | header_again)).arg_true()
+    frame = pl.DataFrame([_unescaped(column) for column in frame[rows]])
+    return Sheet.of_table(frame, wish, lambda row: locate(rows[row]), from_text=True)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "), [])
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in cells]
+
+
+def _known(line: str, separator: str, mapped: Collection[str]) -> int:
+    cells = {cell.casefold() for cell in _cells(line, separator)}
+    return sum(bool(meaning_of(cell)) or cell in map(str.casefold, mapped) for cell in cells)
+
+
+def is_header(line: str) -> bool:
+    return not line.startswith("#") and any(_known(line, s, ()) >= 4 for s in _SEPARATORS)
+
+
+def _find_header(lines: list[str], mapped: Collection[str]) -> tuple[int, str]:
+    """The first line that names a box, or else the first of the widest; and its separator."""
+    options = [(at, separator) for separator in _SEPARATORS for at in range(len(lines))]
+
+    def merit(option: tuple[int, str]) -> tuple[int, bool, int]:
+        line, separator = lines[option[0]], option[1]
+        width = len(_cells(line, separator)) if separator != " " else 0
+        return min(_known(line, separator, mapped), 5), width >= 4, -option[0]
+
+    above, separator = max(options, key=merit)
+    if not any(line.strip() for line in lines):
+        raise InputError("the file is empty")
+    if not any(character.isalpha() for character in lines[above]):
+        raise InputError('no header names the columns; for MOTChallenge text, give filetype="mot"')
+    return above, separator
+
+
+def _unescaped(column: pl.Series) -> pl.Series:
+    if not column.str.starts_with("'").any():
+        return column
+    return column.str.strip_prefix("'").zip_with(_is_formula(column), column)
+
+
+def _is_formula(text: pl.Series) -> pl.Series:
+    return (text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).fill_null(False)
+
+
+def _escaped(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested():
+        as_json = (
+            pl.struct(v=column).struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
+        )
+        return pl.select(pl.when(column.is_not_null()).then(as_json).alias(column.name)).to_series()
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
+    if column.dtype == pl.Duration:
+        return column.dt.to_string()
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text = column.cast(pl.String)
+    return ("'" + text).zip_with(_is_formula(text), text).alias(column.name)
+
+
+def write_table(table: pl.DataFrame, path: Path, filetype: str) -> None:
+    safe = pl.DataFrame([_escaped(column) for column in table])
+    safe.columns = _escaped(pl.Series(table.columns)).to_list()
+    safe.write_csv(path, separator="\t" if filetype == "tsv" else ",")

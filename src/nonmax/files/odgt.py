@@ -1,0 +1,97 @@
+"""CrowdHuman's .odgt: a JSON object on each line, for one image."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from nonmax.errors import InputError
+from nonmax.files.columns import Layout, Wish, extra_names
+from nonmax.files.export import SIZE, Export
+from nonmax.files.sheet import Sheet
+from nonmax.files.text import (
+    ENCODING,
+    box_columns,
+    parse_json,
+    pluck,
+    record_columns,
+    records,
+    to_series,
+)
+
+
+def read(path: Path, wish: Wish) -> Sheet:
+    key, box_key = ("gtboxes", "fbox") if wish.truth else ("dtboxes", "box")
+    lines, images = [], []
+    for number, line in enumerate(path.read_text(ENCODING).split("\n"), 1):
+        if line.strip():
+            image = parse_json(line, number)
+            if (
+                not isinstance(image, dict)
+                or not isinstance(image.get("ID"), int | str)
+                or key not in image
+            ):
+                raise InputError(f'line {number}: expected an object with "ID" and "{key}"')
+            records(f'line {number}: "{key}"', image[key])
+            lines.append(number)
+            images.append(image)
+    rows = list(itertools.chain.from_iterable(pluck(images, key)))
+    owner = np.repeat(np.arange(len(images)), list(map(len, pluck(images, key))))
+
+    def locate(row: int) -> str:
+        return f"line {lines[owner[row]]}, box {row - np.searchsorted(owner, owner[row])} (from 0)"
+
+    box = tuple(f"{box_key}[{at}]" for at in range(4))
+    ids = to_series("ID", pluck(images, "ID"))
+    columns = [ids[owner], *box_columns(rows, box_key, box)]
+    width, height = (
+        to_series(n, pluck(images, k)) for n, k in zip(SIZE, ("width", "height"), strict=True)
+    )
+    if wish.truth:
+        extras = records('"extra"', [extra or {} for extra in pluck(rows, "extra")])
+        ignored = np.array(list(map(bool, pluck(extras, "ignore"))), bool)
+        others = np.array(pluck(rows, "tag", "person"), object) != "person"
+        frame = pl.DataFrame([*columns, pl.Series("ignore", ignored | others)])
+        sizes = {i: (w, h) for i, w, h in zip(ids, width, height, strict=True) if w and h}
+        declared = {"protocol": "crowdhuman", "image_ids": ids.to_list(), "sizes": sizes}
+        return Sheet(
+            frame, Layout(box, "xywh", image="ID", ignore="ignore"), locate, declared=declared
+        )
+    columns.append(to_series("score", pluck(rows, "score")))
+    columns += [side[owner] for side in (width, height) if side.count()]
+    frame = pl.DataFrame(columns + record_columns(rows, ["box", *(c.name for c in columns)]))
+    label = "tag" if "tag" in frame.columns else None
+    layout = Layout(box, "xywh", "score", label, "ID")
+    return Sheet(frame, layout, locate, extras=extra_names(frame.columns, wish))
+
+
+def write(rows: Export, path: Path) -> None:
+    frame, xywh = rows.frame, pl.Series(rows.xywh())
+    if rows.truth is None:
+        key, boxes = (
+            "dtboxes",
+            pl.DataFrame({"box": xywh, "score": frame["score"].cast(pl.Float64)}),
+        )
+        if "label" in frame.columns:
+            boxes = boxes.with_columns(tag=frame["label"])
+        boxes = rows.beside(boxes, but=SIZE)
+    else:
+        rows.require_one_label(".odgt truth")
+        key = "gtboxes"
+        boxes = frame.select(tag=pl.lit("person"), fbox=xywh, extra=pl.struct("ignore"))
+    ids = rows.image_ids().alias("ID")
+    images = ids.to_frame()
+    if rows.sizes:
+        sizes = [rows.sizes.get(image, (None, None)) for image in ids]
+        images = images.with_columns(
+            to_series(n, [s[at] for s in sizes]) for at, n in enumerate(("width", "height"))
+        )
+    grouped = (
+        pl.DataFrame({"ID": rows.images().cast(ids.dtype), key: boxes.to_struct()})
+        .group_by("ID")
+        .agg(key)
+    )
+    images.join(grouped, "ID", "left", maintain_order="left").with_columns(
+        pl.col(key).fill_null([])
+    ).write_ndjson(path)

@@ -1,0 +1,160 @@
+"""A file's rows, whatever its format, on their way to `Detections` or `Truth`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nonmax.api.arrays import to_floats
+from nonmax.api.detections import Detections
+from nonmax.api.inputs import DROP_HINT, without_invalid
+from nonmax.errors import InputError, RowError
+from nonmax.files import cells
+from nonmax.files.columns import Layout, Wish, extra_names, lay_out
+from nonmax.geometry.formats import from_xyxy, to_xyxy
+from nonmax.geometry.validity import all_valid
+from nonmax.truth import Truth
+from nonmax.types import Floats, Rows
+
+
+@dataclass(frozen=True)
+class Sheet:
+    frame: pl.DataFrame
+    layout: Layout
+    place: Callable[[int], str]  # where a row stands in the file, such as "line 7"
+    from_text: bool = False  # whether the cells came without types
+    extras: Mapping[str, str] = field(default_factory=dict)  # the file's names, to nonmax's
+    declared: Mapping[str, Any] = field(default_factory=dict)  # more fields for `Truth`
+    origin: Rows | None = None  # each row's number in the file, once some have been left out
+    dropped: int = 0  # invalid rows
+
+    @staticmethod
+    def of_table(
+        frame: pl.DataFrame, wish: Wish, locate: Callable[[int], str], from_text: bool
+    ) -> "Sheet":
+        return Sheet(
+            frame, lay_out(frame, wish), locate, from_text, extra_names(frame.columns, wish)
+        )
+
+    def checked(self, drop: bool) -> "Sheet":
+        """With types in the columns that have a meaning, and no invalid row."""
+        sheet = self
+        try:
+            sheet = sheet._typed()
+            if sheet.layout.score is None:
+                sheet = sheet._without_empty_images()
+            sheet = sheet._without_empty_cells(drop)
+            given, corners = sheet._boxes
+            scores: Floats = np.zeros(len(given))
+            if sheet.layout.score:
+                scores = to_floats("scores", sheet.frame[sheet.layout.score].to_numpy())
+            if not all_valid(corners, scores):
+                scores = without_invalid(given, corners, scores, {}, sheet.layout.format, drop)
+                sheet = sheet._only(pl.Series(~np.isnan(scores)))
+        except RowError as error:
+            raise InputError(f"{sheet.locate(error.row)}: {error.cause}") from None
+        return replace(sheet, dropped=len(self.frame) - len(sheet.frame))
+
+    @property
+    def rows(self) -> Rows:
+        return np.arange(len(self.frame)) if self.origin is None else self.origin
+
+    def locate(self, row: int) -> str:
+        return self.place(int(self.rows[row]))
+
+    def detections(self) -> Detections:
+        layout, frame = self.layout, self.frame
+        assert layout.score is not None
+        others = frame.drop(*layout.box, *filter(None, (layout.score, layout.label)), strict=False)
+        if layout.image and not layout.scope:
+            others = others.drop(layout.image, strict=False)
+        columns = {
+            self.extras.get(column.name, column.name): cells.guess_type(column)
+            if self.from_text
+            else column
+            for column in others
+        }
+        boxes = self._boxes[1]
+        if layout.format != "cxcywh" and all(frame[name].dtype.is_integer() for name in layout.box):
+            boxes = boxes.astype(np.int64)
+        return Detections(
+            boxes, frame[layout.score].to_numpy(), self._labels(), self._images(), columns=columns
+        )
+
+    def truth(self) -> Truth:
+        frame, layout = self.frame, self.layout
+        ignore = frame[layout.ignore].fill_null(0).to_numpy() if layout.ignore else None
+        visible = frame[layout.visible].cast(pl.Float64).to_numpy() if layout.visible else None
+        fields = {"ignore": ignore, "visible": visible, **self.declared}
+        return Truth(self._boxes[1], self._labels(), self._images(), **fields)
+
+    def with_rows(self, rows: Rows, scores: Floats, boxes: Floats, typed: bool) -> pl.DataFrame:
+        """Some rows in the file's own columns, with their final scores and boxes."""
+        layout, (given, corners) = self.layout, self._boxes
+        table = self.frame
+        if typed and self.from_text:
+            table = pl.DataFrame([cells.guess_type(column) for column in table])
+        table = table[rows].with_columns(pl.Series(layout.score, scores))
+        same = (boxes == corners[rows]).all(axis=1, keepdims=True)
+        if not same.all():
+            moved = np.where(same, given[rows], from_xyxy(boxes, layout.format))
+            table = table.with_columns(map(pl.Series, layout.box, moved.T))
+        return table
+
+    @cached_property
+    def _boxes(self) -> tuple[Floats, Floats]:
+        """As given, and as corners."""
+        given = to_floats(
+            "boxes", np.column_stack([self.frame[n].to_numpy() for n in self.layout.box])
+        )
+        return given, to_xyxy(given, self.layout.format)
+
+    def _labels(self) -> Any:
+        return cells.names_array(self.frame[self.layout.label]) if self.layout.label else None
+
+    def _images(self) -> Any:
+        image, scope = self.layout.image, self.layout.scope
+        if image is None:
+            return None
+        if scope:
+            return cells.names_array(
+                self.frame.select(pl.concat_str(*scope, image, separator="/")).to_series()
+            )
+        return cells.names_array(self.frame[image])
+
+    def _typed(self) -> "Sheet":
+        layout, frame = self.layout, self.frame
+        numeric = (*layout.box, layout.score, layout.ignore, layout.visible, *self.extras)
+        numbers = [frame[name] for name in dict.fromkeys(numeric) if name]
+        commas = cells.has_decimal_commas(numbers)
+        typed = [cells.to_numbers(column, commas) for column in numbers]
+        for name in {layout.label, layout.image}:
+            if name:
+                typed.append(cells.to_names(frame[name], self.from_text))
+        return replace(self, frame=frame.with_columns(typed))
+
+    def _without_empty_images(self) -> "Sheet":
+        """In a table of truth, a row without a box declares an image that has no objects."""
+        if "image_ids" in self.declared or self.layout.image is None:
+            return self
+        images = self._only(self.frame[self.layout.image].is_not_null())._images()
+        declared = {**self.declared, "image_ids": list(dict.fromkeys(images.tolist()))}
+        has_box = self.frame.select(pl.any_horizontal(pl.col(self.layout.box).is_not_null()))
+        return replace(self._only(has_box.to_series()), declared=declared)
+
+    def _without_empty_cells(self, drop: bool) -> "Sheet":
+        layout = self.layout
+        needed = (*layout.box, layout.score, layout.label, layout.image, *layout.scope)
+        holed = [
+            self.frame[name].is_null() for name in needed if name and self.frame[name].has_nulls()
+        ]
+        if holed and not drop:
+            row, name = min((hole.arg_true()[0], hole.name) for hole in holed)
+            raise RowError(row, f"{name} is missing{DROP_HINT}")
+        return self._only(pl.select(~pl.any_horizontal(holed)).to_series()) if holed else self
+
+    def _only(self, mask: pl.Series) -> "Sheet":
+        return replace(self, frame=self.frame.filter(mask), origin=self.rows[mask.to_numpy()])

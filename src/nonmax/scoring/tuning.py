@@ -1,0 +1,148 @@
+"""`tune`: one method's parameters, chosen on some images and reported on others."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nonmax.api.detections import Detections
+from nonmax.api.functions import require_method
+from nonmax.errors import InputError
+from nonmax.methods import NOH, Greedy, Matrix, Soft
+from nonmax.scoring.bootstrap import Bootstrap, Gain, Grouping, group_images, into_blocks
+from nonmax.scoring.comparing import BASELINE, METRIC_TITLES, shortfall
+from nonmax.scoring.evaluation import Evaluation
+from nonmax.scoring.progress import tracked
+from nonmax.scoring.referee import Referee
+from nonmax.truth import Truth
+from nonmax.types import Method, Rows
+
+_THRESHOLDS = [round(0.05 * step, 2) for step in range(2, 19)]
+_SIGMAS = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 2.0)
+_BLOCKS = 6  # of which a third is held out
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    method: Method  # the best on the images that were searched
+    metric: str
+    evaluation: Evaluation  # of that method, on the images that were held out
+    baseline: Evaluation  # of Greedy(0.5), on the same
+    gain: Gain
+    held_out: tuple[Any, ...]  # those images
+    tried: Mapping[Method, float]  # the metric on the other images
+    code: str  # the line to use
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "method": repr(self.method),
+            "code": self.code,
+            "metric": self.metric,
+            "evaluation": self.evaluation.to_dict(),
+            "baseline": self.baseline.to_dict(),
+            "gain": self.gain.to_dict(),
+            "held_out": list(self.held_out),
+            "tried": {repr(method): value for method, value in self.tried.items()},
+        }
+
+    def __repr__(self) -> str:
+        title = METRIC_TITLES[self.metric]
+        own, baseline = (100 * getattr(e, self.metric) for e in (self.evaluation, self.baseline))
+        better = (self.gain.value > 0) != (self.metric == "miss_rate")
+        verdict = "a real gain" if better else f"a loss, so keep {BASELINE}"
+        return (
+            f"Best of {len(self.tried)} settings: {self.method}\n"
+            f"On {len(self.held_out):,} held-out images ({self.evaluation.terms()}), {title} is "
+            f"{own:.1f} against {baseline:.1f} for {BASELINE}.\n"
+            f"The difference, with its 95% interval, is {self.gain}: "
+            f"{verdict if self.gain.is_clear else 'no clear gain'}.\n\n    {self.code}"
+        )
+
+
+def tune(
+    detections: Detections,
+    truth: Truth,
+    method: Method | type[Any] = Greedy,
+    *,
+    metric: str = "ap",
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    min_score: float | None = None,
+    limit: int | None = None,
+    groups: Grouping = None,
+    seed: int = 0,
+    progress: bool = True,
+    **terms: Any,
+) -> Tuning:
+    """Search a method's parameters on two thirds of the images, and score the best on the rest.
+
+    `method` is a class, or a value whose other fields stay as they are. `grid` maps fields to the
+    values to try, and by default covers the thresholds and widths. The rest is as in `compare`.
+    """
+    start = method() if isinstance(method, type) else method
+    require_method(start)
+    settings = _settings(start, usual_grid(start) if grid is None else grid)
+    referee = Referee.of(detections, truth, **terms)
+    referee.check_metric(metric)
+    group_of = group_images(referee.aligned, groups)
+    searched, held_out = hold_out(group_of, seed)
+    search, test = referee.on_images(searched), referee.on_images(held_out)
+    keywords = {k: v for k, v in {"min_score": min_score, "limit": limit}.items() if v is not None}
+
+    def score(referee: Referee, method: Method) -> Evaluation:
+        return referee.score(referee.aligned.candidates.suppress(method, **keywords))
+
+    tried, shortfalls = {}, {}
+    for setting in tracked(settings, "Tuning", progress):
+        evaluation = score(search, setting)
+        tried[setting], shortfalls[setting] = (
+            getattr(evaluation, metric),
+            shortfall(evaluation, metric),
+        )
+    best = min(settings, key=lambda setting: (shortfalls[setting], setting != start))
+    evaluation, baseline = score(test, best), score(test, BASELINE)
+    gain = Bootstrap(baseline, metric, group_of[held_out], seed).gain(evaluation)
+    arguments = [f"nonmax.{best}", *["labels=labels"] * (detections.labels is not None)]
+    arguments += [f"{name}={name}" for name in best.needs] + [
+        f"{k}={v}" for k, v in keywords.items()
+    ]
+    code = f"kept = nonmax.suppress(boxes, scores, {', '.join(arguments)})"
+    images = tuple(truth.image_ids[image] for image in held_out)
+    return Tuning(best, metric, evaluation, baseline, gain, images, tried, code)
+
+
+def hold_out(group_of: Rows, seed: int) -> tuple[Rows, Rows]:
+    """The images to learn from, and those to report on: about a third, in whole blocks."""
+    block_of = into_blocks(group_of, _BLOCKS)
+    blocks = int(block_of.max()) + 1
+    if blocks < 2:
+        raise InputError("holding images out needs at least two images, or two groups of them")
+    held = np.isin(block_of, np.random.default_rng(seed).permutation(blocks)[: max(1, blocks // 3)])
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def usual_grid(method: Any) -> Mapping[str, Iterable[Any]]:
+    if isinstance(method, Matrix):
+        return {"sigma": _SIGMAS} if method.decay == "gaussian" else {}
+    if isinstance(method, NOH):
+        return {"iou": (0.3, 0.4, 0.5, 0.6), "sigma": _SIGMAS[1:5], "min_density": (0.1, 0.3, 0.5)}
+    if isinstance(method, Soft) and method.decay == "linear":
+        return {"iou": (0.0, *_THRESHOLDS)}
+    if getattr(method, "sigma", None):
+        return {"iou": (0.0 if isinstance(method, Soft) else 0.7, 0.3, 0.5), "sigma": _SIGMAS}
+    return {"iou": _THRESHOLDS} if hasattr(method, "iou") else {}
+
+
+def _settings(method: Any, grid: Mapping[str, Iterable[Any]]) -> list[Method]:
+    fields = [field.name for field in dataclasses.fields(method)]
+    if unknown := [name for name in grid if name not in fields]:
+        raise InputError(f"{type(method).__name__} has no {unknown[0]}; it has {', '.join(fields)}")
+    combinations = (
+        dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())
+    )
+    settings = list(dict.fromkeys(dataclasses.replace(method, **fields) for fields in combinations))
+    if not settings:
+        raise InputError("the grid has a field without values")
+    return settings

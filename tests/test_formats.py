@@ -46,7 +46,7 @@ def test_truth_comes_back_exactly(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["a.json", "a.odgt"])
 def test_json_keeps_labels_and_other_fields(file, tmp_path, name):
-    result = {"image_id": "x", "category_id": 3, "bbox": [0.1, 0.7, 0.2, 0.1], "score": 0.5}
+    result = {"image_id": "x", "category_id": 3, "bbox": [10.1, 0.7, 0.2, 0.1], "score": 0.5}
     result |= {"keypoints": [1.5, 2.5], "note": {"by": "model"}}
     nonmax.write(nonmax.read(file("in.json", [result])), tmp_path / name)
     nonmax.write(nonmax.read(tmp_path / name), tmp_path / "out.json")
@@ -92,6 +92,8 @@ def test_pixels_and_shares_are_converted_only_with_sizes(tmp_path):
     nonmax.write(found, tmp_path / "yolo", sizes={"dir/a.jpg": (100, 100)})
     assert (tmp_path / "yolo/a.txt").read_text() == "2 0.25 0.125 0.5 0.25 0.5\n"
     back = nonmax.read(tmp_path / "yolo/a.txt")
+    with pytest.warns(match="stay normalised"):
+        nonmax.write(back, tmp_path / "a.json")
     nonmax.write(back, tmp_path / "a.json", sizes={"a": (100, 100)})
     assert nonmax.read(tmp_path / "a.json").boxes.tolist() == [[0, 0, 50, 25]]
 

@@ -1,10 +1,11 @@
 """CSV and TSV, as people save them: any usual separator, a title above the header, empty rows."""
 
+import contextlib
 import csv
 import io
 import itertools
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections import Counter, deque
+from collections.abc import Collection
 from pathlib import Path
 
 import polars as pl
@@ -26,56 +27,47 @@ def read(path: Path, wish: Wish) -> Sheet:
     text = path.read_text(ENCODING)
     lines = text.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
     above, separator = _find_header(lines, [name for name in wish.columns.values() if name])
-    header = _cells(lines[above], separator)
-    names = [
-        _unescaped(pl.Series([name], dtype=pl.String))[0] or f"column_{at + 1}"
-        for at, name in enumerate(header)
-    ]
+    header = _unescaped(pl.Series(_cells(lines[above], separator), dtype=pl.String)).to_list()
+    names = [name or f"column_{at + 1}" for at, name in enumerate(header)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"line {above + 1}: there are two columns {repeated[0]!r}")
-    body = text.split("\n", above)[above]
-
-    def records() -> Iterator[tuple[int, list[str]]]:
-        """The line and cells of each row: slow, and only for errors."""
-        reader = csv.reader(io.StringIO(body), delimiter=separator)
-        next(reader)
-        line = reader.line_num
-        for cells in reader:
-            yield above + line + 1, cells
-            line = reader.line_num
-
-    spare = "\n"  # a name that no column has, for cells past the header's last
-    schema = dict.fromkeys([*names, spare], pl.String)
-    first, _, rest = body.partition("\n")
-    try:
-        padded = f"{first}{separator}_\n{rest}".encode()
-        frame = pl.read_csv(padded, separator=separator, schema=schema, truncate_ragged_lines=True)
-    except pl.exceptions.PolarsError:
-        quotes = (at for at, line in enumerate(text.split("\n"), 1) if line.count('"') % 2)
-        raise InputError(f"line {next(quotes, above + 1)}: the quotes do not pair up") from None
+    body = text[sum(len(line) + 1 for line in lines[: above + 1]) :]
 
     def locate(row: int) -> str:
-        return f"line {next(itertools.islice(records(), row, None))[0]}"
+        """A quoted cell may span lines, so this reads all the rows before: for errors only."""
+        reader = csv.reader(io.StringIO(body), delimiter=separator)
+        with contextlib.suppress(csv.Error):
+            deque(itertools.islice(reader, row), maxlen=0)
+        return f"line {above + 2 + reader.line_num}"
 
-    if (long := frame[spare].str.strip_chars().fill_null("") != "").any():
-        raise InputError(
-            f"{locate(long.arg_true()[0])}: there are more cells than the header's {len(names)}"
+    try:  # with a column to spare, which catches cells past the header's last
+        numbered = separator.join(map(str, range(len(names) + 1)))
+        content = f"{numbered}\n{body}\n".encode()
+        frame = pl.read_csv(
+            content, separator=separator, infer_schema=False, truncate_ragged_lines=True
         )
-    nameless = [name for name, cell in zip(names, header, strict=True) if not cell]
-    frame = frame.drop(spare, *(name for name in nameless if not frame[name].count()))
-    cell = pl.all().str.strip_chars().fill_null("")
-    blank = frame.select(pl.all_horizontal(cell == "")).to_series()
-    remark = frame.select(
-        pl.nth(0).str.starts_with("#").fill_null(False)
-        & pl.nth(-1).is_null()
-        & (pl.sum_horizontal(cell != "") < 4)
-    ).to_series()
-    header_again = pl.select(
-        pl.all_horizontal((c.str.strip_chars() == c.name).fill_null(False) for c in frame[:, -4:])
-    ).to_series()
-    rows = (~(blank | remark | header_again)).arg_true()
-    frame = pl.DataFrame([_unescaped(column) for column in frame[rows]])
+    except pl.exceptions.PolarsError:
+        odd = (at for at, line in enumerate(text.split("\n"), 1) if line.count('"') % 2)
+        raise InputError(f"line {next(odd, above + 1)}: the quotes do not pair up") from None
+    rows = _data_rows(frame, header)
+    *columns, spare = frame[rows]
+    if (long := spare.str.strip_chars() != "").any():
+        place = locate(rows[long.arg_true()[0]])
+        raise InputError(f"{place}: there are more cells than the header's {len(names)}")
+    named = zip(columns, names, header, strict=True)
+    frame = pl.DataFrame(
+        [_unescaped(c).alias(name) for c, name, given in named if given or c.count()]
+    )
     return Sheet.of_table(frame, wish, lambda row: locate(rows[row]), from_text=True)
+
+
+def _data_rows(frame: pl.DataFrame, header: list[str]) -> pl.Series:
+    """All but the empty rows, remarks behind a #, and repeats of the header."""
+    cells = [pl.nth(at).str.strip_chars().fill_null("") for at in range(frame.width)]
+    filled = pl.sum_horizontal(cell != "" for cell in cells)
+    remark = cells[0].str.starts_with("#") & (filled < 4)
+    again = pl.all_horizontal(cell == name for cell, name in zip(cells, header, strict=False))
+    return frame.lazy().select((filled > 0) & ~remark & ~again).collect().to_series().arg_true()
 
 
 def _cells(line: str, separator: str) -> list[str]:

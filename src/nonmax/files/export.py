@@ -64,10 +64,11 @@ class Export(NamedTuple):
             return corners
         ids = self.images().unique(maintain_order=True)
         if missing := [image for image in ids if image not in self.sizes]:
-            change = "normalise pixels" if normalised else "turn normalised boxes into pixels"
-            raise InputError(
-                f"to {change}, sizes= must give the size of the images {examples(missing)}"
-            )
+            need = f"sizes= must give the size of the images {examples(missing)}"
+            if normalised:
+                raise InputError(f"to normalise pixels, {need}")
+            warnings.warn(f"the boxes stay normalised; for pixels, {need}", stacklevel=5)
+            return corners
         codes = self.images().replace_strict(ids, pl.Series(range(len(ids)))).to_numpy()
         scale: Floats = np.tile(np.array([self.sizes[image] for image in ids], np.float64), 2)[
             codes

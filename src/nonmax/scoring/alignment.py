@@ -234,7 +234,8 @@ def _undeclared(what: str, values: list[Any], codes: list[int], names: Names) ->
     ]
     return (
         f"the truth does not declare {len(missing)} of the detections' {what} "
-        f'({examples(missing)}); its own are {examples(names.ids)}. undeclared="drop" leaves those out'
+        f"({examples(missing)}); its own are {examples(names.ids)}. "
+        'undeclared="drop" leaves those out'
     )
 
 

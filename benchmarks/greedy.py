@@ -6,12 +6,8 @@ import numpy as np
 
 import nonmax
 from benchmarks import peers
-from benchmarks.scenes import LAYOUTS, scene
-from benchmarks.timing import best_times, heading, line, microseconds
-
-
-def run_each(calls):
-    return [call() for call in calls]
+from benchmarks.scenes import LAYOUTS, clustered_images, scene
+from benchmarks.timing import best_times, heading, line, microseconds, run_each
 
 
 def _compare(name, images):
@@ -41,9 +37,7 @@ def beside_peers(real_sets):
     heading("Greedy: µs an image", "Input", *columns)
     inputs = dict(real_sets)
     for count in (1000, 10_000, 100_000, 1_000_000):
-        # Several scenes in turn, or the CPU would learn the branches of a small one by heart.
-        seeds = range(max(1, 30_000 // count))
-        inputs[f"clustered, {count:,}"] = [(*scene("clustered", count, s), None) for s in seeds]
+        inputs[f"clustered, {count:,}"] = clustered_images(count)
     outcomes = [_compare(name, images) for name, images in inputs.items()]
     return all(differing <= kept / 500 for kept, differing in outcomes)
 

@@ -12,6 +12,7 @@ import torch
 import torchvision
 
 import nonmax
+from nonmax.geometry.formats import from_xyxy
 
 IOU = 0.5
 
@@ -37,21 +38,20 @@ def ours_on_tensors(boxes, scores, labels):
     return ours(*(x if x is None else torch.from_numpy(x) for x in (boxes, scores, labels)))
 
 
-def with_torchvision(boxes, scores, labels):
+def with_torchvision(boxes, scores, labels, library=torchvision.ops):
     boxes, scores = torch.from_numpy(boxes), torch.from_numpy(scores)
     if labels is None:
-        return lambda: torchvision.ops.nms(boxes, scores, IOU)
+        return lambda: library.nms(boxes, scores, IOU)
     labels = torch.from_numpy(labels)
-    return lambda: torchvision.ops.batched_nms(boxes, scores, labels, IOU)
+    return lambda: library.batched_nms(boxes, scores, labels, IOU)
 
 
-def with_opencv(boxes, scores, labels):
-    sized = boxes.astype(np.float64)
-    sized[:, 2:] -= sized[:, :2]
+def with_opencv(boxes, scores, labels, library=cv2.dnn):
+    sized = from_xyxy(boxes.astype(np.float64), "xywh")
     if labels is None:
-        return lambda: cv2.dnn.NMSBoxes(sized, scores, 0, IOU)
+        return lambda: library.NMSBoxes(sized, scores, 0, IOU)
     labels = labels.astype(np.int32)
-    return lambda: cv2.dnn.NMSBoxesBatched(sized, scores, labels, 0, IOU)
+    return lambda: library.NMSBoxesBatched(sized, scores, labels, 0, IOU)
 
 
 def _onnx_session():
@@ -67,17 +67,21 @@ def _onnx_session():
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
-_SESSION = _onnx_session()
+SESSION = _onnx_session()
 
 
-def with_onnxruntime(boxes, scores, labels):
+def onnx_inputs(boxes, scores, labels):
     """Its own layout for labels: a score for every box and label, here 0 for all but one."""
     codes = np.zeros(len(scores), int) if labels is None else np.unique_inverse(labels)[1]
     table = np.zeros((1, codes.max() + 1, len(scores)), np.float32)
     table[0, codes, np.arange(len(scores))] = scores
     feed = {"boxes": boxes[None], "scores": table, "most": np.array([len(scores)])}
-    feed |= {"iou": np.float32([IOU]), "floor": np.float32([0])}
-    return lambda: _SESSION.run(None, feed)[0][:, 2]
+    return feed | {"iou": np.float32([IOU]), "floor": np.float32([0])}
+
+
+def with_onnxruntime(*image):
+    feed = onnx_inputs(*image)
+    return lambda: SESSION.run(None, feed)[0][:, 2]
 
 
 def _with_powerboxes(function):

@@ -81,3 +81,21 @@ def scene(layout, count, seed=0, dtype=np.float32):
     rng = np.random.default_rng(seed)
     boxes = LAYOUTS[layout](rng, count).astype(dtype)
     return boxes, ((rng.permutation(count) + 1) / (count + 1)).astype(dtype)
+
+
+def clustered_images(count):
+    """Several in turn, or the CPU would learn the branches of a small one by heart."""
+    return [(*scene("clustered", count, seed), None) for seed in range(max(1, 30_000 // count))]
+
+
+def images_of(found):
+    """Detections as a list of each image's boxes, scores and labels."""
+    images = (found[found.images == image] for image in dict.fromkeys(found.images.tolist()))
+    return [
+        (
+            one.boxes.copy(),
+            one.scores.copy(),
+            None if one.labels is None else one.labels.astype(np.int64),
+        )
+        for one in images
+    ]

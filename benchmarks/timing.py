@@ -2,6 +2,7 @@
 
 import platform
 import time
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,6 +21,26 @@ def best_times(calls, seconds=0.4, rounds=3):
                 if end > until:
                     break
     return best
+
+
+def run_each(calls):
+    return [call() for call in calls]
+
+
+def times_an_image(images, makers, **options):
+    """For each maker, which turns an image into a call: its mean time for an image."""
+    calls = {
+        who: partial(run_each, [make(*image) for image in images]) for who, make in makers.items()
+    }
+    for call in calls.values():
+        call()
+    return {who: seconds / len(images) for who, seconds in best_times(calls, **options).items()}
+
+
+def race(name, images, ours, theirs):
+    """One line: our time, the peer's, and the ratio."""
+    times = times_an_image(images, {"ours": ours, "theirs": theirs})
+    line(name, *map(microseconds, times.values()), f"{times['theirs'] / times['ours']:,.1f}")
 
 
 def microseconds(seconds):

@@ -1,11 +1,13 @@
 """Exact, fast non-maximum suppression for object detection."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from nonmax.api.detections import Detections
 from nonmax.api.explain import explain
 from nonmax.api.functions import nms, suppress
+from nonmax.api.head import suppress_head
 from nonmax.engine.threads import get_threads, set_threads
 from nonmax.errors import InputError
 from nonmax.methods import NOH, Adaptive, Cluster, Fast, Greedy, Matrix, Merge, Nearest, Soft
@@ -14,6 +16,7 @@ from nonmax.types import Explanation, Kept, Method
 
 if TYPE_CHECKING:
     from nonmax.files import read, read_truth, write
+    from nonmax.learn import CrowdModel, Tnet, UnfitCandidatesWarning, fit, load
     from nonmax.report import write_report
     from nonmax.scoring import Comparison, Evaluation, Tuning, compare, evaluate, simulate, tune
 
@@ -24,6 +27,7 @@ __all__ = [
     "Adaptive",
     "Cluster",
     "Comparison",
+    "CrowdModel",
     "Detections",
     "Evaluation",
     "Explanation",
@@ -36,18 +40,23 @@ __all__ = [
     "Method",
     "Nearest",
     "Soft",
+    "Tnet",
     "Truth",
     "Tuning",
+    "UnfitCandidatesWarning",
     "compare",
     "evaluate",
     "explain",
+    "fit",
     "get_threads",
+    "load",
     "nms",
     "read",
     "read_truth",
     "set_threads",
     "simulate",
     "suppress",
+    "suppress_head",
     "tune",
     "write",
     "write_report",
@@ -59,10 +68,16 @@ _LAZY = {
     **dict.fromkeys(["evaluate", "compare", "tune", "simulate"], "scoring"),
     **dict.fromkeys(["Evaluation", "Comparison", "Tuning"], "scoring"),
     "write_report": "report",
+    **dict.fromkeys(["fit", "load", "CrowdModel", "Tnet", "UnfitCandidatesWarning"], "learn"),
 }
+
+if sys.modules.get("torch") is not None:
+    importlib.import_module("nonmax.torch")
 
 
 def __getattr__(name: str) -> Any:
+    if name == "dropin":
+        return importlib.import_module("nonmax.dropin")
     if name not in _LAZY:
         raise AttributeError(f"module 'nonmax' has no attribute {name!r}")
     return getattr(importlib.import_module(f"nonmax.{_LAZY[name]}"), name)

@@ -63,13 +63,13 @@ class MissingExtraError(ImportError):
     """A library that comes with an extra is not installed."""
 
 
-def require(module: str, purpose: str) -> Any:
-    """Import a module of the `evaluate` extra."""
+def require(module: str, purpose: str, extra: str = "evaluate") -> Any:
+    """Import a module that comes with an extra."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f'{purpose} needs {error.name}: in the nonmax folder, run pip install ".[evaluate]"'
+            f'{purpose} needs {error.name}: in the nonmax folder, run pip install ".[{extra}]"'
         ) from error
 
 

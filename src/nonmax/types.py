@@ -37,6 +37,13 @@ class Groups(NamedTuple):
     starts: Rows
 
 
+class Training(NamedTuple):
+    """The candidates that a learned method knows."""
+
+    labels: tuple[Any, ...]  # empty if they had none
+    floor: float  # their lowest score
+
+
 class Candidates(NamedTuple):
     """What a method works on: the checked boxes of one or more whole images."""
 
@@ -44,11 +51,12 @@ class Candidates(NamedTuple):
     scores: Floats
     order: Rows  # the rows that take part, best first
     groups: Groups  # the same rows by image and label, each group best first
-    columns: Mapping[str, Floats]  # those that the method `needs`, in float64
+    columns: Mapping[str, Any]  # what the method `needs`; for a learned one, "label"
     floor: float  # a lower final score is not returned
     limit: int  # no more of a group are returned, so a method may stop there
     explain: bool  # whether to fill in `by` and `overlap`
     stop: Bytes  # another thread sets this one byte to call the work off
+    images: Rows | None = None  # numbered from 0, if there are several
 
 
 class Outcome(NamedTuple):
@@ -72,5 +80,9 @@ class Method(Protocol):
     @property
     def multiplies_scores(self) -> bool:
         """Whether negative scores would make no sense to it."""
+
+    @property
+    def training(self) -> Training | None:
+        """For a learned method, which gets its candidates from its own floor, not `min_score`."""
 
     def apply(self, candidates: Candidates) -> Outcome: ...

@@ -3,7 +3,7 @@
 import functools
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,13 @@ def to_keys(name: str, array: NDArray[Any]) -> Rows:
     return np.repeat(keys, np.diff(firsts, append=len(array)))
 
 
+def distinct_values(name: str, values: Array) -> tuple[list[Any], Rows]:
+    """Each label or image once, and each row's position among those."""
+    array = to_numpy(name, values)
+    _, firsts, inverse = np.unique(to_keys(name, array), return_index=True, return_inverse=True)
+    return array[firsts].tolist(), inverse
+
+
 def _is_whole(value: Any) -> bool:
     return isinstance(value, float | np.floating) and float(value).is_integer()
 
@@ -114,21 +121,27 @@ def concatenate(parts: Sequence[Array]) -> Array:
     return np.concatenate(arrays, dtype=object if len(is_text) > 1 else None)
 
 
+def rounded(value: float, dtype: Any) -> float:
+    """A number as a NumPy or torch type of floats holds it."""
+    if isinstance(dtype, np.dtype):
+        with np.errstate(all="ignore"):
+            return value if dtype.kind in "iu" else float(dtype.type(value))
+    tensor = sys.modules["torch"].tensor(value, dtype=sys.modules["torch"].float64)
+    return float(tensor.to(dtype)) if dtype.is_floating_point else value
+
+
+def least_such(holds: Callable[[float], bool], low: float, high: float) -> float:
+    """The least float64 over `low` of which a rising condition holds. It holds of `high`."""
+    while (middle := low / 2 + high / 2) not in (low, high):
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return high
+
+
 @functools.lru_cache(maxsize=256)
 def score_floor(min_score: float, dtype: Any) -> float:
     """The least float64 that is at least `min_score` once both are rounded to `dtype`."""
-
-    def rounded(value: float) -> float:
-        if isinstance(dtype, np.dtype):
-            with np.errstate(all="ignore"):
-                return value if dtype.kind in "iu" else float(dtype.type(value))
-        tensor = sys.modules["torch"].tensor(value, dtype=sys.modules["torch"].float64)
-        return float(tensor.to(dtype)) if dtype.is_floating_point else value
-
-    target = rounded(min_score)
-    if not math.isfinite(target):
+    target = rounded(min_score, dtype)
+    if target == 0 or not math.isfinite(target):
         return target
-    low, high = target - abs(target) / 64 - 1e-7, target  # over a step of any type apart
-    while (middle := low / 2 + high / 2) not in (low, high) and target != 0:
-        low, high = (low, middle) if rounded(middle) >= target else (middle, high)
-    return high
+    below = target - abs(target) / 64 - 1e-7  # over a step of any type
+    return least_such(lambda score: rounded(score, dtype) >= target, below, target)

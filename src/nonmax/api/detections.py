@@ -1,5 +1,6 @@
 """`Detections`: boxes with all that belongs to them."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,9 +10,10 @@ from nonmax.api import arrays
 from nonmax.api.explain import explain
 from nonmax.api.functions import DEFAULT_METHOD, require_method, suppress
 from nonmax.api.inputs import column, leading_shape
-from nonmax.errors import InputError, one_of
+from nonmax.errors import InputError, examples, one_of
 from nonmax.geometry.formats import FORMATS, to_xyxy
-from nonmax.types import Array, Explanation, Method
+from nonmax.geometry.letterbox import checked_size, placement
+from nonmax.types import Array, Explanation, Floats, Method
 
 NEARBY_COLUMNS = ("nearby_x", "nearby_y", "nearby_w", "nearby_h")
 
@@ -68,6 +70,20 @@ class Detections:
                 got = list(values.shape)
                 raise InputError(f"{name} must have a row for each of {shape[0]} boxes, got {got}")
         self.__dict__.update(boxes=_frozen("boxes", boxes), **main, stored=stored)
+
+    @staticmethod
+    def of_checked(
+        boxes: Array, scores: Array, labels: Array, images: Array, columns: Mapping[str, Array]
+    ) -> "Detections":
+        """From new arrays that are known to fit together, which saves a few microseconds."""
+        new = object.__new__(Detections)
+        for values in (boxes, scores, labels, images, *columns.values()):
+            if type(values) is np.ndarray:
+                values.setflags(write=False)
+        new.__dict__.update(
+            boxes=boxes, scores=scores, labels=labels, images=images, stored=columns
+        )
+        return new
 
     @property
     def columns(self) -> dict[str, Array]:
@@ -126,7 +142,7 @@ class Detections:
             v if v is None else arrays.take(v, rows) for v in (self.labels, self.images)
         )
         columns = {name: arrays.take(values, rows) for name, values in self.stored.items()}
-        return Detections(boxes, scores, labels, images, columns=columns)
+        return Detections.of_checked(boxes, scores, labels, images, columns)
 
     def with_columns(self, **columns: Array) -> "Detections":
         """A copy with these columns added or replaced, be they `scores`, `images` or any other."""
@@ -164,6 +180,60 @@ class Detections:
             self.boxes, self.scores, method, **self._keywords(method, keywords)
         )
         return why
+
+    def to_image(
+        self,
+        input_size: Any,
+        image_size: Any,
+        pad: str = "center",
+        *,
+        keypoints: int | None = None,
+        clip: bool = True,
+    ) -> "Detections":
+        """From the network's input back to the picture that was letterboxed into it.
+
+        Args:
+            input_size: The input's (width, height).
+            image_size: The picture's; or a mapping, or a list by position, with one for each image.
+            pad: Where the picture lay: "center", "corner" (top left), or "stretch" for no padding.
+            keypoints: 2 or 3 if the column `extra` holds points with so many numbers each.
+            clip: Whether to clip the boxes to the picture.
+        """
+        sizes = self._image_sizes(image_size)
+        corner, scale = placement(checked_size("input_size", input_size), sizes, pad)
+
+        def undone(values: Array, each: int, clip: bool) -> Array:
+            given = arrays.to_numpy("points", values)
+            points = given.reshape(len(self), math.prod(given.shape[1:]) // each, each).astype(
+                np.float64
+            )
+            places = (points[..., :2] - corner[:, None]) / scale[:, None]
+            points[..., :2] = places.clip(0, sizes[:, None]) if clip else places
+            return arrays.floats_like(points.reshape(given.shape), values)
+
+        changed = {"boxes": undone(self.boxes, 2, clip)}
+        if keypoints is not None:
+            width = math.prod(self["extra"].shape[1:]) if "extra" in self.stored else 0
+            if keypoints not in (2, 3) or not width or width % keypoints:
+                raise InputError(
+                    f"keypoints={keypoints!r} must be 2 or 3, and divide the {width} channels of extra"
+                )
+            changed["extra"] = undone(self["extra"], keypoints, False)
+        return self.with_columns(**changed)
+
+    def _image_sizes(self, given: Any) -> Floats:
+        """One for all rows, or one for each."""
+        if not isinstance(given, Mapping) and np.ndim(given) < 2:
+            return checked_size("image_size", given)[None]
+        by_image = given if isinstance(given, Mapping) else dict(enumerate(given))
+        images, inverse = arrays.distinct_values(
+            "images", [0] * len(self) if self.images is None else self.images
+        )
+        if missing := [image for image in images if image not in by_image]:
+            raise InputError(f"image_size lacks the images {examples(missing)}")
+        return np.reshape(
+            [checked_size("image_size", by_image[image]) for image in images], (-1, 2)
+        )[inverse]
 
     def _keywords(self, method: Method, given: Mapping[str, Any]) -> dict[str, Any]:
         require_method(method)

@@ -48,6 +48,7 @@ def explain(
     reasons = np.full(len(final), _REMOVED)
     zeroed = (final == 0) & (outcome.by >= 0)
     reasons[(final < np.float64(inputs.floor)) & ~zeroed] = _MIN_SCORE
+    reasons[inputs.scores < np.float64(inputs.entry)] = _MIN_SCORE
     reasons[np.isnan(inputs.scores)] = _INVALID
     reasons[outcome.kept] = _LIMIT
     reasons[outcome.kept if limit is None else solve(inputs, method).kept] = _KEPT

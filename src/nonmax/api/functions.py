@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from nonmax.types import Array, Floats, Kept, Method, Rows
 
 DEFAULT_METHOD = Greedy()
 
-_greedy = functools.lru_cache(maxsize=256)(Greedy)
+greedy = functools.lru_cache(maxsize=256)(Greedy)
 
 
 def nms(
@@ -48,11 +49,19 @@ def nms(
     >>> nms([[0, 0, 10, 10], [1, 1, 11, 11], [20, 20, 30, 30]], [0.8, 0.9, 0.7])
     array([1, 2])
     """
+    if (
+        type(boxes) is not np.ndarray
+        and arrays.is_tensor(boxes)
+        and sys.modules["torch"].compiler.is_compiling()
+    ):
+        from nonmax.torch import traced_nms
+
+        return traced_nms(boxes, scores, iou, labels, images, min_score, limit, format, invalid)
     if images is None and format == "xyxy" and invalid in ("raise", "drop"):
         kept = nms_of_few(boxes, scores, iou, labels, min_score, limit)
         if kept is not None:
             return kept
-    method = _greedy(iou if type(iou) is float else number("iou", iou, 0, 1))
+    method = greedy(iou if type(iou) is float else number("iou", iou, 0, 1))
     inputs = check(boxes, scores, method, labels, images, min_score, limit, format, invalid, {})
     kept = solve(inputs, method).kept
     if inputs.batch:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from nonmax.api import arrays
 from nonmax.engine.tree import MOST_BOXES
-from nonmax.errors import InputError, RowError, number, one_of, whole_number
+from nonmax.errors import InputError, RowError, examples, number, one_of, whole_number
 from nonmax.geometry.formats import FORMATS, to_xyxy
 from nonmax.geometry.validity import all_valid, is_valid
-from nonmax.types import Array, Floats, Method, Rows
+from nonmax.types import Array, Floats, Method, Rows, Training
 
 COLUMN_SHAPES = {"density": (), "nearby": (4,)}
 
@@ -27,8 +27,9 @@ class Inputs(NamedTuple):
     scores: Floats  # NaN for the rows that were dropped as invalid
     labels: Rows | None
     images: Rows | None
-    columns: Mapping[str, Floats]
-    floor: float
+    columns: Mapping[str, Any]
+    entry: float  # the least score that takes part
+    floor: float  # the least final score that is returned
     limit: int
     batch: tuple[int, ...]  # (B, N), or () for a plain call
 
@@ -59,8 +60,14 @@ def check(
     needed = {name: _needed(name, columns.get(name), method, shape) for name in method.needs}
 
     try:
+        columns, entry = needed, floor
         if labels is not None:
-            labels = arrays.to_keys("labels", column("labels", labels, shape))
+            labels = column("labels", labels, shape)
+        if training := method.training:
+            columns = {**needed, "label": known_labels(training, labels, len(values))}
+            entry = arrays.score_floor(training.floor, score_type)
+        if labels is not None:
+            labels = arrays.to_keys("labels", labels)
         if images is not None:
             if batch:
                 raise InputError("images cannot be given with a batch: each entry is an image")
@@ -69,16 +76,45 @@ def check(
             images = np.repeat(np.arange(batch[0]), batch[1])
         if needed or not all_valid(corners, values):
             values = without_invalid(given, corners, values, needed, format, invalid == "drop")
-        if method.multiplies_scores and (values < 0).any():
-            row = int((values < 0).argmax())
-            cause = f"{type(method).__name__} multiplies scores, so logits need a sigmoid first"
-            raise RowError(row, f"the score {values[row]:g} is negative; {cause}")
+        if method.multiplies_scores:
+            require_probabilities(values, type(method).__name__, 1 if training else math.inf)
     except RowError as error:
         if not batch:
             raise
         image, row = divmod(error.row, batch[1])
         raise InputError(f"image {image}, row {row}: {error.cause}") from None
-    return Inputs(given, corners, values, labels, images, needed, floor, limit, batch)
+    return Inputs(given, corners, values, labels, images, columns, entry, floor, limit, batch)
+
+
+def require_probabilities(scores: Floats, user: str, most: float) -> None:
+    if (wrong := (scores < 0) | (scores > most)).any():
+        row = int(wrong.argmax())
+        flaw = f"the score {scores[row]:g} is {'negative' if scores[row] < 0 else 'over 1'}"
+        raise RowError(
+            row, f"{flaw}; {user} works on probabilities, so logits need a sigmoid first"
+        )
+
+
+def known_labels(training: Training, labels: Array, count: int) -> Rows:
+    """Each row's position among the labels that a model was trained on."""
+    if labels is None:
+        if len(training.labels) > 1 and count:
+            raise InputError(
+                f"the model knows the labels {examples(training.labels)}, but got none"
+            )
+        return np.zeros(count, np.int64)
+    values, inverse = arrays.distinct_values("labels", labels)
+    known = {label: at for at, label in enumerate(training.labels or values[:1])}
+    codes = np.array([known.get(value, -1) for value in values], np.int64)[inverse]
+    if (codes < 0).any():
+        row, own = (
+            int(codes.argmin()),
+            examples(training.labels) if training.labels else "one class",
+        )
+        raise RowError(
+            row, f"the model has not seen the label {values[inverse[row]]!r}; it knows {own}"
+        )
+    return codes
 
 
 def checked_min_score(min_score: Any) -> float:

@@ -38,10 +38,11 @@ def _is_quick(count: int, method: Method) -> bool:
 def _apply(
     inputs: Inputs, keys: Rows | None, method: Method, explain: bool, stop: Bytes
 ) -> Outcome:
-    _, boxes, scores, _, _, columns, floor, limit, _ = inputs
-    order = rank(scores, floor)
+    _, boxes, scores, _, images, columns, entry, floor, limit, _ = inputs
+    order = rank(scores, entry)
+    groups = group(keys, order)
     return method.apply(
-        Candidates(boxes, scores, order, group(keys, order), columns, floor, limit, explain, stop)
+        Candidates(boxes, scores, order, groups, columns, floor, limit, explain, stop, images)
     )
 
 
@@ -57,6 +58,7 @@ def _solve_images(inputs: Inputs, images: Groups, method: Method, explain: bool)
         chunk = inputs._replace(
             boxes=inputs.boxes.take(rows, axis=0),
             scores=inputs.scores.take(rows),
+            images=image_of.astype(np.int64),
             columns={name: values.take(rows, axis=0) for name, values in inputs.columns.items()},
         )
         keys = image_of.astype(np.int64)

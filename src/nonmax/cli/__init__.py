@@ -1,9 +1,12 @@
 """The command line. One file a command; no algorithm lives here."""
 
+import io
+import sys
+
 import typer
 
 import nonmax
-from nonmax.cli import demo, explain, run, scoring, warmup
+from nonmax.cli import demo, explain, fit, run, scoring, warmup
 from nonmax.cli.wiring import command
 
 app = typer.Typer(
@@ -21,6 +24,7 @@ for _function in (
     scoring.evaluate,
     scoring.compare,
     scoring.tune,
+    fit.fit,
     demo.demo,
     warmup.warmup,
 ):
@@ -35,4 +39,7 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # a terminal that lacks a character is no error
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     app(prog_name="nonmax")

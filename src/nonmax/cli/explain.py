@@ -28,7 +28,7 @@ def explain(
     """Say why boxes disappeared: those of --row, or else the best ten that did."""
     chosen = method.build()
     with source.opened() as sheet:
-        found = sheet.detections()
+        found = source.load(sheet)
         why = found.explain(
             chosen, **vars(cuts), invalid=source.invalid, **({"labels": None} if agnostic else {})
         )

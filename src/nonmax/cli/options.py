@@ -1,9 +1,8 @@
 """The options that several commands share."""
 
-import ast
 import contextlib
 import dataclasses
-import re
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +10,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from nonmax.errors import InputError, RowError, one_of
+import nonmax
+from nonmax.api.detections import Detections
+from nonmax.errors import InputError, RowError
 from nonmax.files.access import open_sheet
 from nonmax.files.columns import Wish
 from nonmax.files.sheet import Sheet
 from nonmax.methods import METHODS
+from nonmax.methods.parsing import parse_method
 from nonmax.types import Method
 
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
@@ -40,6 +42,18 @@ class Source:
     one_image: Annotated[bool, Option("--one-image", help="All rows are of one image.")] = False
     filetype: Annotated[str | None, Option(help="parquet, csv, tsv, coco, odgt, mot, yolo.")] = None
     invalid: Annotated[str, Option(help="For rows with NaN and the like: raise or drop.")] = "raise"
+
+    estimates: Annotated[
+        Path | None, Option(help="A crowd model, to estimate density and nearby for adaptive, noh.")
+    ] = None
+
+    def load(self, sheet: Sheet) -> Detections:
+        if self.estimates is None:
+            return sheet.detections()
+        model = nonmax.load(self.estimates)
+        if not isinstance(model, nonmax.CrowdModel):
+            raise InputError(f"--estimates needs a crowd model, and {self.estimates} is not one")
+        return model.estimate(sheet.detections())
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Sheet]:
@@ -66,7 +80,11 @@ class Cuts:
 class MethodOptions:
     method: Annotated[
         str,
-        Option("--method", "-m", help=f"{', '.join(METHODS)}; or a call, as in 'Soft(sigma=0.3)'."),
+        Option(
+            "--method",
+            "-m",
+            help=f"{', '.join(METHODS)}; a call, 'Soft(sigma=0.3)'; or a model file.",
+        ),
     ] = "greedy"
     iou: Annotated[float | None, Option(help="The threshold: 0.5, or 0 for soft.")] = None
     overlap: Annotated[str | None, Option(help="iou (the default), ios or diou.")] = None
@@ -89,7 +107,7 @@ class MethodOptions:
         return {name: v for name, v in vars(self).items() if name != "method" and v is not None}
 
     def build(self) -> Method:
-        method: Any = parse_method(self.method)
+        method: Any = find_method(self.method)
         fields = [field.name for field in dataclasses.fields(method)]
         if foreign := [name for name in self.given() if name not in fields]:
             option = foreign[0].replace("_", "-")
@@ -98,16 +116,8 @@ class MethodOptions:
         return built
 
 
-def parse_method(text: str) -> Method:
-    """A name, or a call whose arguments are literals."""
-    name, bracket, arguments = re.sub(r"^nonmax\.", "", text.strip()).partition("(")
-    kind = METHODS[one_of("--method", name.lower(), METHODS)]
-    try:
-        call: Any = ast.parse(f"f({arguments}" if bracket else "f()", mode="eval").body
-        keywords = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
-        method: Method = kind(*map(ast.literal_eval, call.args), **keywords)
-    except InputError:
-        raise
-    except (SyntaxError, ValueError, TypeError, AttributeError):
-        raise InputError(f'--method {text!r} is not a call like "{kind()!r}"') from None
-    return method
+def find_method(text: str) -> Method:
+    """A method's name, a call, or the path of a model."""
+    if text.endswith(".nonmax") or (text.lower() not in METHODS and os.path.isfile(text)):  # noqa: PTH113
+        return nonmax.load(text)
+    return parse_method(text, "--method")

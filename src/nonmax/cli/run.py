@@ -36,7 +36,7 @@ def run(
     chosen, filetype = method.build(), output_type(output, None)
     set_threads(threads)
     with source.opened() as sheet:
-        found = sheet.detections()
+        found = source.load(sheet)
         keywords = vars(cuts) | ({"labels": None} if agnostic else {})
         if is_table(filetype) and is_table(input_type(source.detections, source.filetype)):
             kept = found.with_columns(**{ROW: np.arange(len(found))}).suppress(

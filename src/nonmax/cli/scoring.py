@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import nonmax
 from nonmax.api.detections import Detections
-from nonmax.cli.options import Cuts, Json, MethodOptions, Source, pairs, parse_method
+from nonmax.cli.options import Cuts, Json, MethodOptions, Source, find_method, pairs
 from nonmax.errors import InputError
 from nonmax.scoring.comparing import METRIC_TITLES
 from nonmax.scoring.pictures import picture_sizes
@@ -48,7 +48,7 @@ class Terms:
     def load(self, source: Source) -> tuple[Detections, Truth, dict[str, Any]]:
         """The detections, the truth and the keywords of `evaluate`."""
         with source.opened() as sheet:
-            found = sheet.detections()
+            found = source.load(sheet)
         columns = {
             name: own or None for name, own in pairs("--truth-column", self.truth_column).items()
         }
@@ -117,7 +117,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Try the methods on raw candidates, and show which scores best."""
-    methods = [parse_method(text) for text in method] if method else None
+    methods = [find_method(text) for text in method] if method else None
     found, truth, keywords = terms.load(source)
     result = nonmax.compare(found, truth, methods, **vars(cuts), **vars(study), **keywords)
     print(json.dumps(result.to_dict()) if as_json else result)

@@ -19,6 +19,18 @@ def group(keys: Rows | None, rows: Rows) -> Groups:
     return Groups(members, starts[: count + 1].copy())
 
 
+def regroup(groups: Groups, rows: Rows, count: int) -> Groups:
+    """The same groups of `count` rows, for some of their members or in another order."""
+    return group(group_numbers(groups, count), rows)
+
+
+def group_numbers(groups: Groups, count: int) -> Rows:
+    """By row: its group's position, or 0 if it is in none."""
+    numbers = np.zeros(count, np.int64)
+    numbers[groups.members] = np.repeat(np.arange(len(groups.starts) - 1), np.diff(groups.starts))
+    return numbers
+
+
 @kernel
 def _group(keys: Rows, rows: Rows, members: Rows, starts: Rows, scratch: Bytes) -> int:
     return gather(

@@ -10,15 +10,20 @@ from pathlib import Path
 from nonmax.errors import InputError
 
 
+def check_target(path: Path, folder: bool = False) -> None:
+    """Say now, not after long work, that `path` cannot be written."""
+    if not path.resolve().parent.is_dir():
+        raise InputError(f"{path}: the folder {path.parent} does not exist")
+    if path.exists() and not (_holds_only_text(path) if folder else path.is_file()):
+        kind = "a folder of only .txt files" if folder else "a file"
+        raise InputError(f"{path} exists and is not {kind}, so it is left alone")
+
+
 @contextlib.contextmanager
 def replacing(path: Path, folder: bool = False) -> Iterator[Path]:
     """A draft to write, which takes the place of `path` only if the block succeeds."""
+    check_target(path, folder)
     target = path.resolve()
-    if not target.parent.is_dir():
-        raise InputError(f"{path}: the folder {path.parent} does not exist")
-    if target.exists() and not (_holds_only_text(target) if folder else target.is_file()):
-        kind = "a folder of only .txt files" if folder else "a file"
-        raise InputError(f"{path} exists and is not {kind}, so it is left alone")
     draft = target.with_name(f".nonmax-{secrets.token_hex(6)}.tmp")
     aside = draft.with_suffix(".old")
     try:

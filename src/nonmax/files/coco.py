@@ -60,7 +60,7 @@ def read(path: Path, wish: Wish) -> Sheet:
 
 def _declared(content: dict[str, Any]) -> dict[str, Any]:
     images, labels = (records(f'"{key}"', content.get(key, [])) for key in ("images", "categories"))
-    if not all(isinstance(entry.get("id"), int | str) for entry in images + labels):
+    if not all(isinstance(entry.get("id"), int | float | str) for entry in images + labels):
         raise InputError('each image and category needs an "id"')
     return {
         "image_ids": pluck(images, "id"),

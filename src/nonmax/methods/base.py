@@ -38,6 +38,10 @@ class Base:
         return False
 
     @property
+    def training(self) -> None:
+        return None
+
+    @property
     def measure(self) -> int:
         return MEASURES[self.overlap]
 

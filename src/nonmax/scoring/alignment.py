@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nonmax.api import arrays
+from nonmax.api.arrays import distinct_values
 from nonmax.api.detections import Detections
 from nonmax.api.inputs import check
 from nonmax.errors import InputError, RowError, examples, one_of
@@ -153,14 +154,6 @@ def _stem(name: str) -> str:
     path = PurePosixPath(name.replace("\\", "/"))
     stem = path.stem if path.suffix[1:].isalpha() else path.name
     return stem.lstrip("0") or "0" if stem.isdigit() else stem
-
-
-def distinct_values(name: str, values: Array) -> tuple[list[Any], Rows]:
-    array = arrays.to_numpy(name, values)
-    _, firsts, inverse = np.unique(
-        arrays.to_keys(name, array), return_index=True, return_inverse=True
-    )
-    return array[firsts].tolist(), inverse
 
 
 def _checked(what: str, boxes: Array, scores: Array) -> tuple[Floats, Floats]:

@@ -129,7 +129,7 @@ def compare(
     for method in tracked(
         [m for at, m in enumerate(methods) if m not in methods[:at]], "Comparing", progress
     ):
-        candidates[:100].suppress(method)  # so that loading its kernels is not timed
+        candidates[:0].suppress(method)  # so that loading its kernels is not timed
         start = time.perf_counter()
         kept = candidates.suppress(method, **keywords)
         seconds = (time.perf_counter() - start) / len(truth.image_ids)
@@ -137,14 +137,8 @@ def compare(
         if not trials:
             bootstrap = Bootstrap(evaluation, metric, group_of, seed)
         trials.append(Trial(method, evaluation, bootstrap.gain(evaluation), len(kept), seconds))
-    trials.sort(key=lambda trial: shortfall(trial.evaluation, metric))
+    trials.sort(key=lambda trial: getattr(trial.evaluation, metric), reverse=metric != "miss_rate")
     return Comparison(tuple(trials), metric, referee, keywords)
-
-
-def shortfall(evaluation: Evaluation, metric: str) -> float:
-    """Lower is better."""
-    value: float = getattr(evaluation, metric)
-    return value if metric == "miss_rate" else 1 - value
 
 
 def usable(methods: Iterable[Method], candidates: Detections) -> list[Method]:

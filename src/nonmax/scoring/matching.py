@@ -22,11 +22,13 @@ def match(
     regions: Floats,
     region_keys: Rows,
     threshold: float,
+    reuse: bool = False,
 ) -> Rows:
     """For each detection, in the order given: the object that it takes, `IGNORED` or `MISTAKE`.
 
     It takes the free object with the same key and the highest IoU over the threshold. Failing that,
-    it is ignored if more than that share of it lies in one of the regions.
+    it is ignored if more than that share of it lies in one of the regions. With `reuse`, an
+    object stays free.
     """
     everything = np.concatenate([objects, regions, boxes], dtype=np.float64)
     groups = group(np.concatenate([object_keys, region_keys, keys]), np.arange(len(everything)))
@@ -34,7 +36,14 @@ def match(
     memory = np.empty(tree_bytes(len(objects) + len(regions), 8), np.uint8)
     first = len(objects) + len(regions)
     _match(
-        np.ascontiguousarray(everything), *groups, len(objects), first, threshold, matches, memory
+        np.ascontiguousarray(everything),
+        *groups,
+        len(objects),
+        first,
+        threshold,
+        reuse,
+        matches,
+        memory,
     )
     return matches[first:]
 
@@ -47,6 +56,7 @@ def _match(
     first_region: int,
     first_detection: int,
     threshold: float,
+    reuse: bool,
     matches: Rows,
     memory: Bytes,
 ) -> None:
@@ -82,6 +92,6 @@ def _match(
                             best, highest = slot, value
                 if best >= 0 and measure == IOU:
                     matches[row] = tree.rows[best]
-                    retire(tree, best >> 4, 1 << (best & 15))
+                    retire(tree, best >> 4, 0 if reuse else 1 << (best & 15))
                 elif best >= 0:
                     matches[row] = IGNORED

@@ -13,7 +13,7 @@ from nonmax.api.functions import require_method
 from nonmax.errors import InputError
 from nonmax.methods import NOH, Greedy, Matrix, Soft
 from nonmax.scoring.bootstrap import Bootstrap, Gain, Grouping, group_images, into_blocks
-from nonmax.scoring.comparing import BASELINE, METRIC_TITLES, shortfall
+from nonmax.scoring.comparing import BASELINE, METRIC_TITLES
 from nonmax.scoring.evaluation import Evaluation
 from nonmax.scoring.progress import tracked
 from nonmax.scoring.referee import Referee
@@ -83,26 +83,21 @@ def tune(
     """
     start = method() if isinstance(method, type) else method
     require_method(start)
-    settings = _settings(start, usual_grid(start) if grid is None else grid)
+    if start.training:
+        raise InputError("a fitted model has nothing to tune: compare shows how it does")
+    settings = settings_of(start, usual_grid(start) if grid is None else grid)
     referee = Referee.of(detections, truth, **terms)
     referee.check_metric(metric)
     group_of = group_images(referee.aligned, groups)
     searched, held_out = hold_out(group_of, seed)
-    search, test = referee.on_images(searched), referee.on_images(held_out)
+    test = referee.on_images(held_out)
     keywords = {k: v for k, v in {"min_score": min_score, "limit": limit}.items() if v is not None}
 
-    def score(referee: Referee, method: Method) -> Evaluation:
-        return referee.score(referee.aligned.candidates.suppress(method, **keywords))
-
-    tried, shortfalls = {}, {}
-    for setting in tracked(settings, "Tuning", progress):
-        evaluation = score(search, setting)
-        tried[setting], shortfalls[setting] = (
-            getattr(evaluation, metric),
-            shortfall(evaluation, metric),
-        )
-    best = min(settings, key=lambda setting: (shortfalls[setting], setting != start))
-    evaluation, baseline = score(test, best), score(test, BASELINE)
+    settings.sort(key=lambda setting: setting != start)  # so that it wins a tie
+    best, tried = search(referee.on_images(searched), settings, metric, keywords, progress)
+    evaluation, baseline = (
+        test.score(test.aligned.candidates.suppress(m, **keywords)) for m in (best, BASELINE)
+    )
     gain = Bootstrap(baseline, metric, group_of[held_out], seed).gain(evaluation)
     arguments = [f"nonmax.{best}", *["labels=labels"] * (detections.labels is not None)]
     arguments += [f"{name}={name}" for name in best.needs] + [
@@ -111,6 +106,21 @@ def tune(
     code = f"kept = nonmax.suppress(boxes, scores, {', '.join(arguments)})"
     images = tuple(truth.image_ids[image] for image in held_out)
     return Tuning(best, metric, evaluation, baseline, gain, images, tried, code)
+
+
+def search(
+    referee: Referee,
+    settings: list[Method],
+    metric: str,
+    keywords: Mapping[str, Any],
+    progress: bool,
+) -> tuple[Method, dict[Method, float]]:
+    """The best of some methods, and each one's metric."""
+    tried = {}
+    for setting in tracked(settings, "Tuning", progress):
+        kept = referee.aligned.candidates.suppress(setting, **keywords)
+        tried[setting] = getattr(referee.score(kept), metric)
+    return (min if metric == "miss_rate" else max)(tried, key=tried.__getitem__), tried
 
 
 def hold_out(group_of: Rows, seed: int) -> tuple[Rows, Rows]:
@@ -135,7 +145,7 @@ def usual_grid(method: Any) -> Mapping[str, Iterable[Any]]:
     return {"iou": _THRESHOLDS} if hasattr(method, "iou") else {}
 
 
-def _settings(method: Any, grid: Mapping[str, Iterable[Any]]) -> list[Method]:
+def settings_of(method: Any, grid: Mapping[str, Iterable[Any]]) -> list[Method]:
     fields = [field.name for field in dataclasses.fields(method)]
     if unknown := [name for name in grid if name not in fields]:
         raise InputError(f"{type(method).__name__} has no {unknown[0]}; it has {', '.join(fields)}")

@@ -1,0 +1,64 @@
+"""`make bench`: prints the tables of docs/benchmarks.md."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import nonmax
+from benchmarks import costs, digits, dropins, greedy, learned, methods, peers
+from benchmarks.scenes import images_of
+from benchmarks.timing import describe_machine
+
+USUAL = ("greedy", "methods", "dropins", "costs")
+SLOW = ("learned", "digits")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", help=f"{', '.join(USUAL)}; on request {', '.join(SLOW)}")
+parser.add_argument("--data", type=Path, help="a folder of candidate files: see docs/benchmarks.md")
+arguments = parser.parse_args()
+parts, data = arguments.parts or USUAL, arguments.data
+if unknown := set(parts) - {*USUAL, *SLOW}:
+    parser.error(f"there is no part {min(unknown)}")
+
+real_sets = {}
+if data:
+    files = sorted(
+        path
+        for path in data.rglob("*")
+        if path.suffix in (".parquet", ".csv") and path.stem != "fit"
+    )
+    if not files:
+        parser.error(f"{data} has no .parquet or .csv files")
+    for path in files:
+        found, name = nonmax.read(path), path.relative_to(data).with_suffix("").as_posix()
+        if found.images is None:
+            found = found.with_columns(images=[0] * len(found))
+        real_sets[name] = images_of(found)
+        if found.labels is not None and (found.scores >= 0.25).any():
+            real_sets[f"{name} from score 0.25"] = images_of(found[found.scores >= 0.25])
+
+describe_machine(
+    "numba",
+    "numpy",
+    "torchvision",
+    "opencv-python",
+    "onnxruntime",
+    "powerboxes",
+    "ultralytics",
+    "sahi",
+)
+if "learned" in parts:
+    learned.run(data)
+if "digits" in parts:
+    digits.run()
+if "costs" in parts:
+    costs.run()
+peers.use_one_thread()
+if "methods" in parts:
+    methods.run(real_sets)
+if "dropins" in parts:
+    dropins.run(real_sets, data)
+if "greedy" in parts:
+    agreed = greedy.beside_peers(real_sets)
+    greedy.on_layouts()
+    sys.exit(None if agreed else "A peer's results differ by more than rounding explains.")

@@ -1,0 +1,134 @@
+"""`suppress_head`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nonmax.api import arrays
+from nonmax.api.decoding import Decoded, by_anchor, decode
+from nonmax.api.detections import Detections
+from nonmax.api.functions import DEFAULT_METHOD, nms, require_method, suppress
+from nonmax.api.inputs import checked_min_score
+from nonmax.errors import InputError, RowError, examples, whole_number
+from nonmax.methods import Greedy
+from nonmax.types import Array, Method
+
+
+def suppress_head(
+    output: Array,
+    method: Method | None = DEFAULT_METHOD,
+    *,
+    layout: str,
+    classes: int | Sequence[Any],
+    min_score: float | None = 0.25,
+    multi_label: bool = False,
+    only: Iterable[Any] | None = None,
+    agnostic: bool = False,
+    limit: int | None = None,
+    images: Sequence[Any] | None = None,
+    input_size: tuple[int, int] | None = None,
+) -> Detections:
+    """From a YOLO model's raw output to its final boxes, with no time limit and no cap.
+
+    Args:
+        method: None returns the candidates, for `fit` and `compare`.
+        layout: "yolov8" ([B, 4 + C, N], also YOLO11), "yolov5" ([B, N, 5 + C]), or "yolox", which
+            is like yolov5 but has its grid still to decode, from `input_size` (width, height).
+        classes: Their number, or their labels. Channels past them become the column `extra`.
+        multi_label: Let an anchor give a box for each class that scores enough, not just its best.
+        only: The labels to keep. An anchor whose best class is another one gives nothing.
+        agnostic: Let boxes of different labels suppress each other.
+        images: A name for each image of the batch; by default its position.
+
+    >>> head = np.float32([[[50, 52], [50, 50], [20, 20], [20, 20], [0.1, 0.1], [0.9, 0.8]]])
+    >>> found = suppress_head(head, layout="yolov8", classes=["cat", "dog"])
+    >>> found.labels.tolist(), found.boxes.tolist()
+    (['dog'], [[40.0, 40.0, 60.0, 60.0]])
+    """
+    if method is not None:
+        require_method(method)
+    if isinstance(output, list | tuple) and len(output) == 1 and np.ndim(output[0]) == 3:
+        output = output[0]  # as onnxruntime returns it
+    names = None if np.ndim(classes) == 0 else _names("classes", classes)
+    count = whole_number("classes", classes if names is None else len(names), 1)
+    head = by_anchor(arrays.to_numpy("the head", output), layout, count)
+    image_names = None if images is None else _names("images", images)
+    if image_names is not None and len(image_names) != len(head):
+        raise InputError(f"images has {len(image_names)} names for a batch of {len(head)}")
+
+    own_type = output.dtype if arrays.is_tensor(output) else head.dtype
+    floor = arrays.score_floor(checked_min_score(min_score), own_type)
+    entry = (
+        arrays.score_floor(method.training.floor, own_type) if method and method.training else floor
+    )
+    found = decode(head, layout, count, entry, multi_label, input_size)
+    if only is not None:
+        found = found.only(
+            _wanted(only, range(count) if names is None else names.tolist())[found.classes]
+        )
+    if method is not None:
+        labels = (
+            None
+            if agnostic
+            else found.classes
+            if names is None or not method.training
+            else names[found.classes]
+        )
+        found = settle(found, method, labels, len(head), floor, limit)
+
+    def returned(column: Any) -> Array:
+        return arrays.like(column, output) if column.dtype.kind in "fi" else column
+
+    labels = found.classes if names is None else names[found.classes]
+    image_of = found.images if image_names is None else image_names[found.images]
+    columns = {"extra": returned(found.extra)} if found.extra.shape[1] else {}
+    return Detections.of_checked(
+        *map(returned, (found.boxes, found.scores, labels, image_of)), columns
+    )
+
+
+def settle(
+    found: Decoded,
+    method: Method,
+    labels: Array,
+    batch: int,
+    floor: float,
+    limit: int | None,
+    invalid: str = "raise",
+) -> Decoded:
+    """What a method leaves of the candidates."""
+    keywords: dict[str, Any] = {"labels": labels, "limit": limit, "invalid": invalid}
+    keywords["images"] = found.images if batch > 1 else None
+    try:
+        if type(method) is Greedy and method.overlap == "iou" and not method.inclusive:
+            return found.only(nms(found.boxes, found.scores, method.iou, **keywords))
+        kept = suppress(found.boxes, found.scores, method, min_score=floor, **keywords)
+    except RowError as error:
+        place = f"image {found.images[error.row]}, anchor {found.anchors[error.row]}"
+        raise InputError(
+            f"{place}: {error.cause.partition('; invalid=')[0].partition('; if the')[0]}"
+        ) from None
+    return found.only(kept.indices)._replace(boxes=kept.boxes, scores=kept.scores)
+
+
+def _names(argument: str, values: Any) -> Any:
+    names = arrays.to_numpy(argument, values)
+    if names.ndim != 1 or len(set(names.tolist())) != len(names):
+        raise InputError(
+            f"{argument} must be a list of different names, got {examples(names.ravel().tolist())}"
+        )
+    return names
+
+
+def _wanted(only: Any, labels: Sequence[Any]) -> Any:
+    chosen = set(
+        np.array(
+            only if isinstance(only, str) or not isinstance(only, Iterable) else list(only),
+            object,
+            ndmin=1,
+        ).tolist()
+    )
+    if unknown := chosen - set(labels):
+        raise InputError(f"only: {examples(unknown)} is not among the classes {examples(labels)}")
+    return np.array([label in chosen for label in labels])

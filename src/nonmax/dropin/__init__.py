@@ -1,0 +1,15 @@
+"""Other libraries' functions, with their signatures and edge rules, on nonmax's engine.
+
+The modules are `torchvision`, `opencv`, `onnx`, `ultralytics` and `sahi`.
+"""
+
+import importlib
+from types import ModuleType
+
+_PEERS = ("torchvision", "opencv", "onnx", "ultralytics", "sahi")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in _PEERS:
+        raise AttributeError(f"module 'nonmax.dropin' has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

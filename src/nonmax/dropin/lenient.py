@@ -1,0 +1,62 @@
+"""What the drop-ins share: the peers refuse no box, and some return nothing but indices."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nonmax.api import arrays
+from nonmax.api.functions import require_method
+from nonmax.api.inputs import check
+from nonmax.api.shortcut import nms_of_few
+from nonmax.api.solve import solve
+from nonmax.errors import InputError, RowError
+from nonmax.geometry.validity import is_valid
+from nonmax.methods import Greedy
+from nonmax.types import Array, Method, Outcome, Rows
+
+
+def outcome_of(
+    boxes: Any,
+    scores: Any,
+    labels: Any,
+    method: Method,
+    min_score: float | None = None,
+    limit: int | None = None,
+    explain: bool = False,
+) -> Outcome:
+    """For NumPy arrays. An invalid box overlaps nothing, and a NaN score ranks first."""
+    require_method(method)
+    rest = method, labels, None, min_score, limit, "xyxy", "raise", {}
+    try:
+        inputs = check(boxes, scores, *rest)
+    except RowError:
+        corners, scores = arrays.to_floats("boxes", boxes), arrays.to_floats("scores", scores)
+        with np.errstate(all="ignore"):
+            corners = np.where(is_valid(tuple(corners.T), 0)[:, None], corners, 0)
+        inputs = check(corners, np.nan_to_num(scores, nan=float(np.finfo(scores.dtype).max)), *rest)
+    return solve(inputs, method, explain)
+
+
+def indices(boxes: Any, scores: Any, labels: Any, method: Method | float) -> Rows:
+    """The kept rows, by a method that only removes, or by Greedy at a threshold."""
+    if isinstance(method, float):
+        iou = min(method, 1.0)
+        kept: Rows | None = nms_of_few(boxes, scores, iou, labels, None, None)
+        if kept is not None:
+            return kept
+        method = Greedy(iou)
+    outcome = outcome_of(boxes, scores, labels, method)
+    if outcome.scores is not None or outcome.boxes is not None:
+        raise InputError(
+            f"{method} changes scores or boxes, which a function that returns only indices would "
+            "lose: use nonmax.suppress, or patch(method=…)"
+        )
+    return outcome.kept
+
+
+def named(classes: Array, labels: Sequence[Any] | None) -> Array:
+    """A detector's class numbers, as the labels that a model was fitted with."""
+    return (
+        classes if labels is None else np.array(labels, object)[arrays.to_numpy("classes", classes)]
+    )

@@ -1,0 +1,214 @@
+"""SAHI's NMS and greedy-merge post-processors, and a patch for its sliced prediction.
+
+`predictions` are rows of x1, y1, x2, y2, score, category. An overlap equal to the threshold counts,
+and of equal scores the box with the lower corners ranks first.
+"""
+
+import copy
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nonmax.api import arrays
+from nonmax.api.functions import require_method, suppress
+from nonmax.dropin.lenient import indices, named, outcome_of
+from nonmax.dropin.patching import Patch
+from nonmax.engine.ranking import rank
+from nonmax.errors import one_of
+from nonmax.geometry.overlap import MEASURES, box_in_row, overlap
+from nonmax.jit import kernel
+from nonmax.jit.memory import pointer
+from nonmax.methods import Greedy
+from nonmax.types import Array, Floats, Method, Rows
+
+_FIELDS = operator.attrgetter(
+    "bbox.minx", "bbox.miny", "bbox.maxx", "bbox.maxy", "score.value", "category.id"
+)
+
+
+def nms(
+    predictions: Array,
+    match_metric: str = "IOU",
+    match_threshold: float = 0.5,
+    *,
+    method: Method | None = None,
+) -> list[int]:
+    """`method`, if given, takes the place of the metric and the threshold."""
+    return _kept(predictions, False, match_metric, match_threshold, method)
+
+
+def batched_nms(
+    predictions: Array,
+    match_metric: str = "IOU",
+    match_threshold: float = 0.5,
+    *,
+    method: Method | None = None,
+) -> list[int]:
+    return _kept(predictions, True, match_metric, match_threshold, method)
+
+
+def greedy_nmm(
+    predictions: Array, match_metric: str = "IOU", match_threshold: float = 0.5
+) -> dict[int, list[int]]:
+    """For each kept row, the rows that it takes in."""
+    return _as_dictionary(*_claims(predictions, False, match_metric, match_threshold))
+
+
+def batched_greedy_nmm(
+    predictions: Array, match_metric: str = "IOU", match_threshold: float = 0.5
+) -> dict[int, list[int]]:
+    return _as_dictionary(*_claims(predictions, True, match_metric, match_threshold))
+
+
+@dataclass
+class NMSPostprocess:
+    match_threshold: float = 0.5
+    match_metric: str = "IOU"
+    class_agnostic: bool = True
+
+    def __call__(self, object_predictions: Sequence[Any]) -> list[Any]:
+        table = _table(object_predictions).astype(np.float32)
+        kept = _kept(table, not self.class_agnostic, self.match_metric, self.match_threshold, None)
+        return list(map(object_predictions.__getitem__, kept))
+
+
+class GreedyNMMPostprocess(NMSPostprocess):
+    def __call__(self, object_predictions: Sequence[Any]) -> list[Any]:
+        from sahi.postprocess.utils import merge_object_prediction_pair
+
+        table, threshold = _table(object_predictions), self.match_threshold
+        kept, rows, by = _claims(
+            table.astype(np.float32), not self.class_agnostic, self.match_metric, threshold
+        )
+        hulls, joined = table[:, :4].copy(), np.zeros(len(rows), np.bool_)
+        _grow(hulls, rows, by, MEASURES[self.match_metric.lower()], float(threshold), joined)
+        merged = []
+        for row, others in _as_dictionary(kept, rows[joined], by[joined]).items():
+            own = object_predictions[row]
+            if others and (
+                own.mask or table[others[0], 4] == table[row, 4]
+            ):  # more than the box may change
+                own = functools.reduce(
+                    merge_object_prediction_pair, map(object_predictions.__getitem__, others), own
+                )
+            elif others:
+                own = _changed(own, hulls[row].tolist(), None)
+            merged.append(own)
+        return merged
+
+
+def patch(
+    method: Method | None = None,
+    *,
+    min_score: float | None = None,
+    labels: Sequence[Any] | None = None,
+) -> Patch:
+    """Make SAHI's sliced prediction use nonmax, as a call or a `with` block.
+
+    A `method` takes the place of every kind of post-processing. `min_score` cuts its final scores,
+    by default at the lowest that came in. `labels[k]` is a fitted model's label for category k.
+    """
+    from sahi.predict import POSTPROCESS_NAME_TO_CLASS as kinds
+
+    if method is None:
+        return Patch([(kinds, "NMS", NMSPostprocess), (kinds, "GREEDYNMM", GreedyNMMPostprocess)])
+    require_method(method)
+
+    class Postprocess(NMSPostprocess):
+        def __call__(self, object_predictions: Sequence[Any]) -> list[Any]:
+            assert method is not None
+            table = _table(object_predictions)
+            classes = None if self.class_agnostic else named(table[:, 5].astype(int), labels)
+            floor = table[:, 4].min(initial=1) if min_score is None else min_score
+            kept = suppress(
+                table[:, :4], table[:, 4], method, labels=classes, min_score=floor, invalid="drop"
+            )
+            rows, scores, boxes = (column.tolist() for column in kept)
+            return list(map(_changed, map(object_predictions.__getitem__, rows), boxes, scores))
+
+    return Patch([(kinds, name, Postprocess) for name in kinds])
+
+
+def _table(objects: Sequence[Any]) -> Floats:
+    return np.array(list(map(_FIELDS, objects)), np.float64).reshape(-1, 6)
+
+
+def _changed(prediction: Any, box: list[float], score: float | None) -> Any:
+    new = copy.copy(prediction)
+    new.bbox = type(prediction.bbox)([max(side, 0) for side in box], prediction.bbox.shift_amount)
+    if score is not None:
+        new.score = type(prediction.score)(score)
+    return new
+
+
+def _prepared(
+    predictions: Array, by_category: bool, metric: str, threshold: float
+) -> tuple[Rows, Any, Any, Any, Greedy]:
+    """The rows in SAHI's order, their boxes, scores and labels, and its rule as a method."""
+    table = arrays.to_floats("predictions", arrays.to_numpy("predictions", predictions)).reshape(
+        -1, 6
+    )
+    order = rank(np.nan_to_num(table[:, 4]), -np.inf)
+    scores = table[order, 4]
+    if (scores[1:] == scores[:-1]).any():
+        order = np.lexsort((*table.T[3::-1], table[:, 5] * by_category, -table[:, 4]))
+    boxes, labels = table[order, :4], table[order, 5].astype(np.int64) if by_category else None
+    if threshold <= 0:  # which SAHI takes to match all boxes, however far apart
+        boxes[:] = 0, 0, 1, 1
+    return order, boxes, scores, labels, _rule(metric, threshold)
+
+
+@functools.lru_cache(maxsize=256)
+def _rule(metric: str, threshold: float) -> Greedy:
+    """SAHI rounds its overlaps and its threshold to float32."""
+    least = arrays.score_floor(min(max(threshold, 0.0), 1.0), arrays.FLOAT32)
+    return Greedy(
+        1.0 if threshold > 1 else least,
+        overlap=one_of("match_metric", metric, ("IOU", "IOS")).lower(),
+        inclusive=threshold <= 1,
+    )
+
+
+def _kept(
+    predictions: Array, by_category: bool, metric: str, threshold: float, method: Method | None
+) -> list[int]:
+    order, boxes, scores, labels, rule = _prepared(
+        predictions, by_category, metric, 0.5 if method else threshold
+    )
+    kept: list[int] = order[indices(boxes, scores, labels, method or rule)].tolist()
+    return kept
+
+
+def _claims(
+    predictions: Array, by_category: bool, metric: str, threshold: float
+) -> tuple[Rows, Rows, Rows]:
+    """The kept rows, by category; the other rows, best first; and which kept row claims each."""
+    order, boxes, scores, labels, rule = _prepared(predictions, by_category, metric, threshold)
+    kept, _, _, by, _ = outcome_of(boxes, scores, labels, rule, explain=True)
+    assert by is not None
+    if labels is not None:
+        kept = kept[np.argsort(labels[kept], kind="stable")]
+    return order[kept], order[by >= 0], order[by[by >= 0]]
+
+
+def _as_dictionary(kept: Rows, rows: Rows, by: Rows) -> dict[int, list[int]]:
+    claims: dict[int, list[int]] = {row: [] for row in kept.tolist()}
+    for row, owner in zip(rows.tolist(), by.tolist(), strict=True):
+        claims[owner].append(row)
+    return claims
+
+
+@kernel
+def _grow(boxes: Floats, rows: Rows, by: Rows, measure: int, threshold: float, joined: Any) -> None:
+    """A kept box takes in each of its claims that still matches it, as it has grown so far."""
+    for at in range(len(rows)):
+        own, other = box_in_row(pointer(boxes), by[at]), box_in_row(pointer(boxes), rows[at])
+        if overlap(measure, own, other)[0] >= threshold:
+            joined[at] = True
+            for axis in range(2):
+                boxes[by[at], axis] = min(own[axis], other[axis])
+                boxes[by[at], axis + 2] = max(own[axis + 2], other[axis + 2])

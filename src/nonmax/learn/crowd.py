@@ -1,0 +1,64 @@
+"""The crowd model."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from nonmax.api import arrays
+from nonmax.api.detections import NEARBY_COLUMNS, Detections
+from nonmax.api.inputs import check
+from nonmax.api.solve import solve
+from nonmax.learn import stages
+from nonmax.learn.lessons import Lessons
+from nonmax.learn.model import Model, Verdict
+from nonmax.learn.network import Network
+from nonmax.types import Candidates, Outcome
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class CrowdModel(Model):
+    """Scores and moves each candidate by what its neighbours say. Made by `fit` or `load`.
+
+    A second person shows as a second mode among the boxes that Greedy would throw away.
+    """
+
+    kind: ClassVar[str] = "crowd"
+
+    @staticmethod
+    def learn(lessons: Lessons, seed: int, description: str | None) -> tuple[Network, ...]:
+        return stages.train_stages(lessons, seed, description)
+
+    def shapes(self) -> tuple[int, ...]:
+        return stages.INPUTS
+
+    def judge(self, candidates: Candidates) -> Verdict:
+        stage = stages.second_stage(stages.first_stage(candidates), self.networks[0])
+        boxes, scores = stage.result(stage.outputs(self.networks[1]))
+        return Verdict(scores, stages.moved_if_sure(candidates.boxes, boxes, scores))
+
+    def estimate(self, detections: Detections) -> Detections:
+        """The same rows with the columns `density` and `nearby_*`, for Adaptive and NOH."""
+        estimator: Any = _Estimator(**vars(self))
+        given = detections.boxes, detections.scores, estimator, detections.labels, detections.images
+        outcome = solve(check(*given, None, None, "xyxy", "raise", {}), estimator)
+        assert outcome.scores is not None and outcome.boxes is not None
+        columns = zip(("density", *NEARBY_COLUMNS), (outcome.scores, *outcome.boxes.T), strict=True)
+        return detections.with_columns(
+            **{n: arrays.like(v.copy(), detections.scores) for n, v in columns}
+        )
+
+
+class _Estimator(CrowdModel):
+    """Returns the density in the place of the scores, and `nearby` in that of the boxes."""
+
+    def apply(self, candidates: Candidates) -> Outcome:
+        if cause := self.guard.unfit(candidates)[1]:
+            self.warn(cause, "the estimates are poor")
+        outputs = np.zeros((len(candidates.scores), stages.OUTPUTS), np.float32)
+        outputs[candidates.order] = stages.first_stage(candidates).outputs(self.networks[0])[
+            candidates.order
+        ]
+        return Outcome(
+            candidates.order, outputs[:, stages.DENSITY].clip(0, 1), outputs[:, stages.NEARBY]
+        )

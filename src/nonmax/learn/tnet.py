@@ -1,0 +1,95 @@
+"""Tnet. Hosang, Benenson and Schiele, "A Convnet for Non-Maximum Suppression", GCPR 2016."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from nonmax.engine.ranking import rank
+from nonmax.errors import number, positive, whole_number
+from nonmax.learn.cells import WINDOW, Cells
+from nonmax.learn.lessons import Lessons
+from nonmax.learn.model import Model, Verdict
+from nonmax.learn.network import Network, forward, sigmoid
+from nonmax.learn.training import Recipe, train
+from nonmax.types import Candidates
+
+_CHUNK = 8192  # cells
+_MOST_CELLS = 1_000_000  # to train on, with the shifted and mirrored copies
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Tnet(Model):
+    """A convnet over a grid that holds each cell's best box. Made by `fit` or `load`.
+
+    Its first layer is an 11×11 convolution of the score maps beside a 1×1 convolution of the IoU
+    layer, and all others are 1×1. So on an occupied cell, it is a plain network over its window.
+    """
+
+    kind: ClassVar[str] = "tnet"
+
+    cell: float = 4.0  # pixels
+    thresholds: tuple[float, ...] = (0.3,)  # of the score maps made by Greedy
+    width: int = 128
+
+    def __post_init__(self) -> None:
+        thresholds = tuple(number("thresholds", iou, 0, 1) for iou in np.ravel(self.thresholds))
+        object.__setattr__(self, "thresholds", thresholds)
+        object.__setattr__(self, "cell", positive("cell", self.cell))
+        object.__setattr__(self, "width", whole_number("width", self.width, 1))
+
+    def settings(self) -> dict[str, Any]:
+        return {"cell": self.cell, "thresholds": self.thresholds, "width": self.width}
+
+    def shapes(self) -> tuple[int, ...]:
+        return ((len(self.thresholds) + 2) * WINDOW,)
+
+    def judge(self, candidates: Candidates) -> Verdict:
+        cells = Cells.of(candidates, self.cell, self.thresholds)
+        scores = np.full(len(candidates.scores), np.nan)
+        for start in range(0, len(cells.rows), _CHUNK):
+            rows, windows = cells.rows[start : start + _CHUNK], cells.windows(start, start + _CHUNK)
+            scores[rows] = sigmoid(
+                forward(self.networks[0], windows, candidates.columns["label"][rows], 1)[:, 0]
+            )
+        return Verdict(scores)
+
+    def learn(self, lessons: Lessons, seed: int, description: str | None) -> tuple[Network, ...]:
+        objects = int(lessons.counted.sum())
+        copies = int(np.clip(_MOST_CELLS // len(lessons.scores), 1, 16))
+        shifts = np.random.default_rng(seed).uniform(0, self.cell, (copies, 2))
+        moves = [(1, 0.0, 0.0)] + [((-1) ** at, x, y) for at, (x, y) in enumerate(shifts) if at]
+        lessons = lessons.with_copies(moves)
+        cells = Cells.of(lessons.candidates(), self.cell, self.thresholds)
+        order = np.sort(cells.rows)
+        order = order[rank(lessons.scores[order], -math.inf)]
+        hits, counts = (v[cells.rows] for v in lessons.outcomes(lessons.boxes, order, (0.5,)))
+        # Positives and negatives weigh the same in sum.
+        share = np.clip((hits * counts).sum() / max(counts.sum(), 1), 1e-6, 1 - 1e-6)
+        weights = (counts * np.where(hits > 0, 0.5 / share, 0.5 / (1 - share))).astype(np.float32)
+
+        wiring = np.zeros((*self.shapes(), 2 * self.width), np.float32)
+        wiring[:-WINDOW, : self.width] = wiring[-WINDOW:, self.width :] = 1
+        steps = int(np.clip(objects, 1500, 12_000))
+        hidden = 2 * self.width, self.width, self.width
+        recipe = Recipe(
+            hidden,
+            1,
+            steps,
+            batch=512,
+            rate=2e-3,
+            decay=80 / max(objects, 100) ** 0.5,
+            dropout=0,
+            standardise=False,
+        )
+        examples = (
+            cells.windows(0, len(cells.rows)),
+            lessons.labels[cells.rows],
+            lessons.label_count,
+        )
+        return (train(*examples, (hits, weights), _loss, recipe, seed, description, wiring),)
+
+
+def _loss(torch: Any, outputs: Any, hits: Any, weights: Any) -> Any:
+    return torch.nn.functional.binary_cross_entropy_with_logits(outputs[:, 0], hits, weights)

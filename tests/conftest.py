@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 from typer.testing import CliRunner
 
+import benchmarks  # noqa: F401 (keeps Ultralytics offline)
 import nonmax
 from nonmax.cli import app
 

@@ -11,6 +11,7 @@ from strategies import calls, estimates, overlaps, scenes, thresholds
 import nonmax
 from benchmarks.scenes import scene
 from nonmax import NOH, Adaptive, Cluster, Fast, Greedy, InputError, Matrix, Merge, Nearest, Soft
+from nonmax.engine import islands
 
 sigmas = st.sampled_from([0.2, 0.5, 2.0])
 decays = st.sampled_from(["gaussian", "linear"])
@@ -78,6 +79,17 @@ def test_matches_the_reference(name, data):
 def test_a_deep_tree_matches_the_reference(method):
     boxes, scores = scene("clustered", 4500)
     assert_as_reference(boxes, scores, method, min_score=0.01, **estimates(4500))
+
+
+@pytest.mark.parametrize("method", EXAMPLES, ids=repr)
+def test_cutting_a_large_group_into_islands_changes_nothing(method, monkeypatch):
+    inputs, keywords = (
+        scene("clustered", 20_000),
+        {"labels": np.arange(20_000) % 2, **estimates(20_000)},
+    )
+    whole = nonmax.explain(*inputs, method, **keywords)
+    monkeypatch.setattr(islands, "LARGE", 10)
+    assert all(map(np.array_equal, whole, nonmax.explain(*inputs, method, **keywords)))
 
 
 @pytest.mark.parametrize("name", FIELDS)

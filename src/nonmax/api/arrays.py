@@ -16,7 +16,7 @@ FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(n
 
 
 def is_tensor(values: Array) -> bool:
-    return "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor)
+    return isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def to_numpy(name: str, values: Array) -> NDArray[Any]:

@@ -2,19 +2,25 @@
 
 import itertools
 import time
+from typing import Any
 
 import numpy as np
 
 import nonmax
+from nonmax.dropin import onnx, opencv
+from nonmax.engine.islands import LARGE
+from nonmax.learn.guard import Guard
+from nonmax.learn.network import Layer, padded
 from nonmax.methods import METHODS
 from nonmax.scoring.progress import tracked
+from nonmax.types import Method, Training
 
 
 def warmup() -> None:
     """Compile every kernel into the disk cache ahead of time, as for a container image."""
     start = time.perf_counter()
     candidates, truth = nonmax.simulate(images=2)
-    methods = [kind() for kind in METHODS.values()] + [nonmax.Cluster(sigma=0.2)]
+    methods = [kind() for kind in METHODS.values()] + [nonmax.Cluster(sigma=0.2), *_untrained()]
     types = list(itertools.product([np.float32, np.float64], repeat=2))
     for method, (box_type, score_type) in tracked(
         list(itertools.product(methods, types)), "Compiling"
@@ -23,5 +29,29 @@ def warmup() -> None:
         candidates.with_columns(boxes=boxes, scores=scores).explain(method)
         nonmax.nms(boxes, scores)
         nonmax.nms(boxes, scores, format="xywh")
+    for dtype in (np.float32, np.float64):
+        nonmax.suppress(np.ones((LARGE, 4), dtype), np.ones(LARGE, dtype), nonmax.Fast())
+    for dtype in (np.float16, np.float32):
+        nonmax.suppress_head(np.ones((1, 5, 2), dtype), layout="yolov8", classes=1)
     nonmax.evaluate(candidates, truth)
+    opencv.NMSBoxes(candidates.boxes, candidates.scores, 0, 0.9, eta=0.9)
+    onnx.non_max_suppression(np.ones((1, 2, 4)), np.ones((1, 1, 2)))
     print(f"The kernels are ready ({time.perf_counter() - start:.1f} s).")
+
+
+def _untrained() -> list[Method]:
+    """Models of each kind with weights of zero, which need the same kernels as any others."""
+    guard = Guard((0.0,) * 101, (0.0,) * 10, (np.inf, np.inf))
+    fields: dict[str, Any] = {
+        "training": Training((), 0),
+        "guard": guard,
+        "fallback": nonmax.Greedy(),
+    }
+    models: list[Method] = []
+    for kind in (nonmax.CrowdModel, nonmax.Tnet):
+        layers = (
+            Layer(np.zeros((inputs, 1)), np.zeros((1, 1)))
+            for inputs in kind(networks=(), **fields).shapes()
+        )
+        models.append(kind(networks=tuple(padded([layer]) for layer in layers), **fields))
+    return models

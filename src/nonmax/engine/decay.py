@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nonmax.engine import blame
+from nonmax.engine.islands import LARGE, split
 from nonmax.engine.leaves import ROW_BITS, ROW_MASK, box_at
 from nonmax.engine.ranking import rank
 from nonmax.engine.tree import Tree, build, found_leaf, keep_neighbours, retire, search, workspace
@@ -30,7 +31,9 @@ def decay(
     scores, count = candidates.scores.astype(np.float64), len(candidates.scores)
     selected = np.full(count, math.nan)
     record = blame.blank(candidates)
-    given = candidates.boxes, *candidates.groups, workspace(candidates), candidates.stop
+    stops_early = candidates.limit < LARGE  # which it could not, among many parts
+    groups = candidates.groups if stops_early else split(candidates, measure, threshold)
+    given = candidates.boxes, *groups, workspace(candidates), candidates.stop
     settings = measure, threshold, candidates.floor, candidates.limit
     entry((*given, *settings, scores, selected, record), *values)
     return blame.outcome(rank(selected, -math.inf), scores, record)

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from nonmax.engine.islands import split
 from nonmax.engine.leaves import box_at
 from nonmax.engine.tree import build, expect, found_leaf, keep_neighbours, retire, search, workspace
 from nonmax.jit import inline
@@ -32,14 +33,18 @@ def reduce(
     sources: Rows,
     entry: Callable[..., None],
     *values: Any,
+    whole: bool = False,
 ) -> None:
     """Run `entry(job, *values)`, a kernel that makes its rule and calls `drive(job, rule)`.
 
-    Only the rows in `sources` act on the boxes below them.
+    Only the rows in `sources` act on the boxes below them. Boxes that are not linked by overlaps
+    may come in any order, unless the groups are to stay `whole`.
     """
     acts = np.zeros(len(candidates.boxes), np.uint8)
     acts[sources] = 1
-    given = candidates.boxes, *candidates.groups, workspace(candidates), candidates.stop
+    whole |= 4 * len(sources) < len(candidates.order)  # so few searches would not repay the cut
+    groups = candidates.groups if whole else split(candidates, measure, threshold)
+    given = candidates.boxes, *groups, workspace(candidates), candidates.stop
     entry((*given, measure, threshold, acts), *values)
 
 

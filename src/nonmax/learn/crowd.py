@@ -1,6 +1,6 @@
 """The crowd model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,10 +9,10 @@ from nonmax.api import arrays
 from nonmax.api.detections import NEARBY_COLUMNS, Detections
 from nonmax.api.inputs import check
 from nonmax.api.solve import solve
+from nonmax.errors import number
 from nonmax.learn import stages
 from nonmax.learn.lessons import Lessons
 from nonmax.learn.model import Model, Verdict
-from nonmax.learn.network import Network
 from nonmax.types import Candidates, Outcome
 
 
@@ -25,9 +25,18 @@ class CrowdModel(Model):
 
     kind: ClassVar[str] = "crowd"
 
-    @staticmethod
-    def learn(lessons: Lessons, seed: int, description: str | None) -> tuple[Network, ...]:
-        return stages.train_stages(lessons, seed, description)
+    trust: float = 1.0  # the share of each move that is made
+
+    def __post_init__(self) -> None:
+        number("trust", self.trust, 0, 1)
+
+    def settings(self) -> dict[str, Any]:
+        return {"trust": self.trust}
+
+    def taught(self, lessons: Lessons, seed: int, description: str | None) -> "CrowdModel":
+        # Where a match needs a high IoU, a move's error costs more than its caution.
+        trust = 0.5 if max(lessons.thresholds) > 0.5 else 1.0
+        return replace(self, networks=stages.train_stages(lessons, seed, description), trust=trust)
 
     def shapes(self) -> tuple[int, ...]:
         return stages.INPUTS
@@ -35,7 +44,7 @@ class CrowdModel(Model):
     def judge(self, candidates: Candidates) -> Verdict:
         stage = stages.second_stage(stages.first_stage(candidates), self.networks[0])
         boxes, scores = stage.result(stage.outputs(self.networks[1]))
-        return Verdict(scores, stages.moved_if_sure(candidates.boxes, boxes, scores))
+        return Verdict(scores, stages.moved_if_sure(candidates.boxes, boxes, scores, self.trust))
 
     def estimate(self, detections: Detections) -> Detections:
         """The same rows with the columns `density` and `nearby_*`, for Adaptive and NOH."""

@@ -23,6 +23,7 @@ from nonmax.truth import Truth
 from nonmax.types import Method, Training
 
 _CLASSICAL = Greedy(), Soft(), Soft(decay="linear"), Merge()
+_TNET_OPTIONS = "cell", "thresholds", "width"
 
 
 def fit(
@@ -50,10 +51,9 @@ def fit(
     """
     model_type, seed = KINDS[one_of("kind", kind, KINDS)], whole_number("seed", seed, 0)
     require("torch", "fitting a model", "train")
-    own = {field.name for field in dataclasses.fields(model_type)} - {
-        field.name for field in dataclasses.fields(Model)
+    settings = {
+        name: options.pop(name) for name in _TNET_OPTIONS if kind == "tnet" and name in options
     }
-    settings = {name: options.pop(name) for name in own & options.keys()}
     referee = Referee.of(detections, truth, **options)
     referee.check_metric(metric)
     found = referee.aligned.candidates
@@ -76,14 +76,11 @@ def fit(
     guard = Guard.of(all_lessons.candidates())
     blank = model_type(networks=(), training=training, guard=guard, fallback=rival, **settings)
 
-    def learn(lessons: Lessons, title: str) -> Model:
-        return dataclasses.replace(
-            blank, networks=blank.learn(lessons, seed, title if progress else None)
-        )
-
-    trial = learn(Lessons.of(school, training), "Learning from two thirds")
-    scored = (exam.score(exam.aligned.candidates.suppress(m)) for m in (trial, rival))
-    own_score, rival_score = scored
+    titles = ("Learning from two thirds", "Learning from all") if progress else (None, None)
+    trial = blank.taught(Lessons.of(school, training), seed, titles[0])
+    own_score, rival_score = (
+        exam.score(exam.aligned.candidates.suppress(m)) for m in (trial, rival)
+    )
     gain = Bootstrap(rival_score, metric, group_of[held_out], seed).gain(own_score)
     report = {
         "metric": metric,
@@ -95,7 +92,7 @@ def fit(
     report["text"] = _in_words(report, rival, f"{gain}", own_score.terms(), guard)
     if progress:
         print(report["text"], flush=True)
-    return dataclasses.replace(learn(all_lessons, "Learning from all"), report=report)
+    return dataclasses.replace(blank.taught(all_lessons, seed, titles[1]), report=report)
 
 
 def _rounded_down(score: Any) -> float:

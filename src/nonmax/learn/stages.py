@@ -65,9 +65,9 @@ def second_stage(first: Stage, network: Network) -> Stage:
     )
 
 
-def moved_if_sure(boxes: Floats, moved: Floats, scores: Floats) -> Floats:
+def moved_if_sure(boxes: Floats, moved: Floats, scores: Floats, trust: float) -> Floats:
     """Unlikely boxes stay near their own places, where they may yet be the only ones to fit."""
-    share = np.minimum(scores / _SURE, 1)[:, None].astype(boxes.dtype)
+    share = trust * np.minimum(scores / _SURE, 1)[:, None].astype(boxes.dtype)
     result: Floats = boxes + share * (moved - boxes)
     return result
 

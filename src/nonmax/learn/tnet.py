@@ -1,7 +1,7 @@
 """Tnet. Hosang, Benenson and Schiele, "A Convnet for Non-Maximum Suppression", GCPR 2016."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from nonmax.errors import number, positive, whole_number
 from nonmax.learn.cells import WINDOW, Cells
 from nonmax.learn.lessons import Lessons
 from nonmax.learn.model import Model, Verdict
-from nonmax.learn.network import Network, forward, sigmoid
+from nonmax.learn.network import forward, sigmoid
 from nonmax.learn.training import Recipe, train
 from nonmax.types import Candidates
 
@@ -55,7 +55,7 @@ class Tnet(Model):
             )
         return Verdict(scores)
 
-    def learn(self, lessons: Lessons, seed: int, description: str | None) -> tuple[Network, ...]:
+    def taught(self, lessons: Lessons, seed: int, description: str | None) -> "Tnet":
         objects = int(lessons.counted.sum())
         copies = int(np.clip(_MOST_CELLS // len(lessons.scores), 1, 16))
         shifts = np.random.default_rng(seed).uniform(0, self.cell, (copies, 2))
@@ -88,7 +88,8 @@ class Tnet(Model):
             lessons.labels[cells.rows],
             lessons.label_count,
         )
-        return (train(*examples, (hits, weights), _loss, recipe, seed, description, wiring),)
+        network = train(*examples, (hits, weights), _loss, recipe, seed, description, wiring)
+        return replace(self, networks=(network,))
 
 
 def _loss(torch: Any, outputs: Any, hits: Any, weights: Any) -> Any:

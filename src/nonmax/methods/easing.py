@@ -29,7 +29,7 @@ class Easing(Base):
         turn, kept = np.zeros(2, np.int64), np.zeros(count, np.int64)
         values = np.array(self.thresholds), order, labels, worst, kept, turn
         as_one = candidates._replace(groups=group(None, order))
-        reduce(as_one, self.measure, self.thresholds[-1], order, _ease, *values)
+        reduce(as_one, self.measure, self.thresholds[-1], order, _ease, *values, whole=True)
         return Outcome(order[kept[order] > 0])
 
 

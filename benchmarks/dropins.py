@@ -1,6 +1,7 @@
 """Each drop-in beside its peer, and `suppress_head` beside Ultralytics."""
 
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -89,7 +90,7 @@ def run(real_sets, data):
         if not several:
             race(
                 f"`suppress_head` {case}, NumPy; `output.max()`",
-                [[head.numpy()] for [head] in heads],
+                [[tensor.numpy()] for [tensor] in heads],
                 ours,
-                lambda head: head.max,
+                attrgetter("max"),
             )

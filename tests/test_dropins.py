@@ -327,7 +327,7 @@ def test_compile_and_export(imports, convert):
 import {imports}
 class Model(torch.nn.Module):
     def forward(self, boxes, scores):
-        return scores[nonmax.nms(boxes, scores, 0.5, limit=9)], nonmax.nms(boxes[None], scores[None])
+        return scores[nonmax.nms(boxes, scores, limit=9)], nonmax.nms(boxes[None], scores[None])
 model, scores = Model(), torch.tensor([1.0, 3, 2], requires_grad=True)
 inputs = torch.tensor([[0.0, 0, 9, 9]] * 3), scores
 converted = {convert}

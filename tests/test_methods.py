@@ -157,6 +157,16 @@ def test_soft_matches_opencv(method, code, seed):
     np.testing.assert_allclose(got.scores, final, rtol=1e-4)
 
 
+@pytest.mark.parametrize("sigma", [1e-3, 0.02, 0.5, 1e6])
+def test_the_gaussian_is_good_to_the_last_digits(sigma):
+    shares = np.linspace(0.001, 0.8, 2000)
+    boxes = np.column_stack([np.zeros((4000, 2)), np.append(np.ones(2000), shares), np.ones(4000)])
+    why = nonmax.explain(boxes, np.ones(4000), Soft(sigma=sigma), labels=np.arange(4000) % 2000)
+    np.testing.assert_allclose(
+        why.score[2000:], np.exp(why.overlap[2000:] ** 2 * (-1 / sigma)), rtol=5e-16
+    )
+
+
 def test_soft_by_hand():
     got = nonmax.suppress([[0, 0, 2, 1], [0, 0, 1, 1]], [0.9, 0.8], Soft())
     assert got.scores.tolist() == pytest.approx([0.9, 0.8 * np.exp(-0.25 / 0.5)])

@@ -26,7 +26,7 @@ def to_numpy(name: str, values: Array) -> NDArray[Any]:
     if is_tensor(values):
         if values.dtype is sys.modules["torch"].bfloat16:
             values = values.float()
-        array: NDArray[Any] = values.numpy(force=True)
+        array: NDArray[Any] = values.numpy(force=values.requires_grad or not values.is_cpu)
         return array
     try:
         array = np.asarray(values)
@@ -87,7 +87,7 @@ def _is_whole(value: Any) -> bool:
 
 def like(array: NDArray[Any], model: Array) -> Array:
     """`array` in the library and on the device of `model`."""
-    if not is_tensor(model):
+    if type(model) is np.ndarray or not is_tensor(model):
         return array
     tensor = sys.modules["torch"].from_numpy(array)
     return tensor if model.is_cpu else tensor.to(model.device)

@@ -1,11 +1,12 @@
 """From a detector's raw head to its candidates."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nonmax.engine.picking import Scores, Steps
+from nonmax.engine.picking import pick, survey
 from nonmax.errors import InputError, one_of
 from nonmax.geometry.formats import to_xyxy
 from nonmax.geometry.letterbox import checked_size
@@ -27,13 +28,14 @@ class Decoded(NamedTuple):
 
     boxes: Floats
     scores: Floats
-    classes: Rows
-    images: Rows
-    anchors: Rows
-    extra: Floats  # the channels past the classes
+    origins: Rows  # three rows: class, image and anchor
 
-    def only(self, mask: Any) -> "Decoded":
-        return Decoded(*(column[mask] for column in self))
+    def only(self, rows: Rows) -> "Decoded":
+        return Decoded(self.boxes.take(rows, 0), self.scores.take(rows), self.origins.take(rows, 1))
+
+    def extra(self, head: Floats, start: int) -> Floats:
+        """The channels from `start` on."""
+        return head[self.origins[1], self.origins[2], start:].astype(self.boxes.dtype, copy=False)
 
 
 def by_anchor(head: NDArray[Any], layout: str, classes: int) -> Floats:
@@ -71,66 +73,52 @@ def decode(
 
     Unless `strict`, scores over 1 are taken as they are, and negative ones and NaN as 0.
     """
-    first, own = LAYOUTS[layout][0], head.dtype
-    table = _class_scores(head, first, classes)
-    best, most = table.best(), np.array(1 if strict else np.inf, own).view(table.bits.dtype)
-    if best.max(initial=0) > most or (
-        first == 5 and head[..., 4].view(best.dtype).max(initial=0) > most
-    ):
-        return decode(
-            _mended(head, first + classes, layout, strict),
-            layout,
-            classes,
-            floor,
-            multi_label,
-            input_size,
-            strict,
-        )
-
-    wide = np.promote_types(own, np.float32)
-    scores = best.view(own).astype(wide, copy=False)
-    if first == 5:
-        scores = scores * head[..., 4]
-    places = np.flatnonzero(scores >= np.float64(floor))
-    floors = best.take(places)
-    if multi_label:
-        objectness = (
-            head[(*np.divmod(places, head.shape[1]), 4)].astype(wide)
-            if first == 5
-            else np.ones(len(places))
-        )
-        least = max(floor, 0) / objectness.clip(min=1e-30)  # a little lower, below, for rounding
-        floors = np.maximum(least.clip(max=6e4).astype(own).view(best.dtype), 4) - 4
-    places, labels = table.pick(places, floors, multi_label)
-
-    images, anchors = np.divmod(places, max(head.shape[1], 1))
-    leading = head[images, anchors, :first].astype(wide, copy=False)
-    scores = head[images, anchors, labels + first].astype(wide, copy=False)
-    boxes = np.ascontiguousarray(leading[:, :4])
-    if layout == "yolox":
-        boxes = _off_the_grid(boxes, anchors, head.shape[1], input_size)
-    extra = head[images, anchors, first + classes :].astype(wide, copy=False)
-    scores = scores * leading[:, 4] if first == 5 else scores
-    found = Decoded(to_xyxy(boxes, "cxcywh"), scores, labels, images, anchors, extra)
-    return (
-        found.only(enough)
-        if multi_label and not (enough := scores >= np.float64(floor)).all()
-        else found
+    first, rows_are_anchors = LAYOUTS[layout][0], head.flags.c_contiguous
+    unsigned, wide, least, most = _in_bits(head.dtype, floor, strict)
+    bits = (head if rows_are_anchors else head.transpose(0, 2, 1)).view(unsigned)
+    bits.setflags(write=False)  # so that read-only heads need no kernels of their own
+    size = len(head) * head.shape[1]
+    best, places = np.zeros(size, unsigned), np.empty(size + 1, np.int64)
+    count = survey(bits, rows_are_anchors, first, classes, least, most, best, places)
+    if count < 0:
+        mended = _mended(head, first + classes, layout, strict)
+        return decode(mended, layout, classes, floor, multi_label, input_size, strict)
+    room = count * classes if multi_label else count
+    boxes, scores, origins = (
+        np.empty((room, 4), wide),
+        np.empty(room, wide),
+        np.empty((3, room), np.int64),
     )
+    count = pick(
+        bits,
+        rows_are_anchors,
+        first,
+        classes,
+        floor,
+        bool(multi_label),
+        best,
+        places[:count],
+        boxes,
+        scores,
+        origins,
+    )
+    if count < room:
+        boxes, scores, origins = boxes[:count], scores[:count].copy(), origins[:, :count].copy()
+    if layout == "yolox":
+        boxes = _off_the_grid(boxes, origins[2], head.shape[1], input_size)
+    return Decoded(to_xyxy(boxes, "cxcywh"), scores, origins)
 
 
-def _class_scores(head: Floats, first: int, classes: int) -> Scores:
-    images, anchors, channels = head.shape
-    if head.flags.c_contiguous:
-        flat, steps = head, Steps(first, anchors * channels, channels, 1)
-    else:
-        flat, steps = (
-            head.transpose(0, 2, 1),
-            Steps(first * anchors, anchors * channels, 1, anchors),
-        )
-    bits = flat.reshape(-1).view(f"u{head.itemsize}")
-    bits.flags.writeable = False  # so that read-only heads need no kernels of their own
-    return Scores(bits, steps, (images, anchors, classes))
+@functools.lru_cache(maxsize=256)
+def _in_bits(own: np.dtype[Any], floor: float, strict: bool) -> tuple[Any, Any, int, int]:
+    """The types to read a head as and to compute in; bits under `floor`, and of the highest."""
+    unsigned = np.dtype(f"u{own.itemsize}")
+    least, most = (
+        np.array([min(floor, 1) if floor > 0 else 0, 1 if strict else np.inf], own)
+        .view(unsigned)
+        .tolist()
+    )
+    return unsigned, np.promote_types(own, np.float32), max(least - 1, 0), most
 
 
 def _mended(head: Floats, end: int, layout: str, strict: bool) -> Floats:

@@ -216,7 +216,7 @@ class Detections:
             width = math.prod(self["extra"].shape[1:]) if "extra" in self.stored else 0
             if keypoints not in (2, 3) or not width or width % keypoints:
                 raise InputError(
-                    f"keypoints={keypoints!r} must be 2 or 3, and divide the {width} channels of extra"
+                    f"keypoints must be 2 or 3, and divide the {width} channels of extra"
                 )
             changed["extra"] = undone(self["extra"], keypoints, False)
         return self.with_columns(**changed)

@@ -122,7 +122,9 @@ def require_method(method: Any) -> None:
 
 def _moved(corners: Floats, inputs: Inputs, kept: Rows, format: str) -> Floats:
     """A method's boxes in the input's format. Those that it left alone keep their exact digits."""
-    moved = corners[kept]
+    moved = corners.take(kept, 0)
+    if format == "xyxy":
+        return moved
     same = (moved == inputs.boxes[kept]).all(axis=1, keepdims=True)
     return np.where(same, inputs.given[kept], from_xyxy(moved, format))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nonmax.api import arrays
-from nonmax.api.decoding import Decoded, by_anchor, decode
+from nonmax.api.decoding import LAYOUTS, Decoded, by_anchor, decode
 from nonmax.api.detections import Detections
 from nonmax.api.functions import DEFAULT_METHOD, nms, require_method, suppress
 from nonmax.api.inputs import checked_min_score
@@ -48,43 +48,40 @@ def suppress_head(
     """
     if method is not None:
         require_method(method)
-    if isinstance(output, list | tuple) and len(output) == 1 and np.ndim(output[0]) == 3:
+    if isinstance(output, (list, tuple)) and len(output) == 1 and np.ndim(output[0]) == 3:
         output = output[0]  # as onnxruntime returns it
-    names = None if np.ndim(classes) == 0 else _names("classes", classes)
+    names = None if type(classes) is int or np.ndim(classes) == 0 else _names("classes", classes)
     count = whole_number("classes", classes if names is None else len(names), 1)
     head = by_anchor(arrays.to_numpy("the head", output), layout, count)
     image_names = None if images is None else _names("images", images)
     if image_names is not None and len(image_names) != len(head):
         raise InputError(f"images has {len(image_names)} names for a batch of {len(head)}")
 
-    own_type = output.dtype if arrays.is_tensor(output) else head.dtype
+    own_type = output.dtype if (tensor := arrays.is_tensor(output)) else head.dtype
     floor = arrays.score_floor(checked_min_score(min_score), own_type)
     entry = (
         arrays.score_floor(method.training.floor, own_type) if method and method.training else floor
     )
     found = decode(head, layout, count, entry, multi_label, input_size)
     if only is not None:
-        found = found.only(
-            _wanted(only, range(count) if names is None else names.tolist())[found.classes]
-        )
+        wanted = _wanted(only, range(count) if names is None else names.tolist())
+        found = found.only(np.flatnonzero(wanted[found.origins[0]]))
     if method is not None:
         labels = (
-            None
-            if agnostic
-            else found.classes
-            if names is None or not method.training
-            else names[found.classes]
+            names[found.origins[0]] if names is not None and method.training else found.origins[0]
         )
-        found = settle(found, method, labels, len(head), floor, limit)
+        found = settle(found, method, None if agnostic else labels, len(head), floor, limit)
 
-    def returned(column: Any) -> Array:
-        return arrays.like(column, output) if column.dtype.kind in "fi" else column
-
-    labels = found.classes if names is None else names[found.classes]
-    image_of = found.images if image_names is None else image_names[found.images]
-    columns = {"extra": returned(found.extra)} if found.extra.shape[1] else {}
+    labels = found.origins[0] if names is None else names[found.origins[0]]
+    image_of = found.origins[1] if image_names is None else image_names[found.origins[1]]
+    columns = [found.boxes, found.scores, labels, image_of]
+    if head.shape[2] > (end := LAYOUTS[layout][0] + count):
+        columns.append(found.extra(head, end))
+    if tensor:
+        columns = [arrays.like(c, output) if c.dtype.kind in "fi" else c for c in columns]
+    boxes, scores, labels, image_of, *extra = columns
     return Detections.of_checked(
-        *map(returned, (found.boxes, found.scores, labels, image_of)), columns
+        boxes, scores, labels, image_of, {"extra": extra[0]} if extra else {}
     )
 
 
@@ -99,13 +96,13 @@ def settle(
 ) -> Decoded:
     """What a method leaves of the candidates."""
     keywords: dict[str, Any] = {"labels": labels, "limit": limit, "invalid": invalid}
-    keywords["images"] = found.images if batch > 1 else None
+    keywords["images"] = found.origins[1] if batch > 1 else None
     try:
         if type(method) is Greedy and method.overlap == "iou" and not method.inclusive:
             return found.only(nms(found.boxes, found.scores, method.iou, **keywords))
         kept = suppress(found.boxes, found.scores, method, min_score=floor, **keywords)
     except RowError as error:
-        place = f"image {found.images[error.row]}, anchor {found.anchors[error.row]}"
+        place = f"image {found.origins[1, error.row]}, anchor {found.origins[2, error.row]}"
         raise InputError(
             f"{place}: {error.cause.partition('; invalid=')[0].partition('; if the')[0]}"
         ) from None

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -26,7 +26,7 @@ def fit(
 ) -> None:
     """Learn a suppression from raw candidates, and say whether it beats the classical methods."""
     given = {"cell": cell, "thresholds": threshold or None, "width": width}
-    settings = {name: value for name, value in given.items() if value is not None}
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if settings and kind != "tnet":
         raise InputError("--cell, --threshold and --width are for --kind tnet")
     check_target(output)

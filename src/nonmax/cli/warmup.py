@@ -31,8 +31,8 @@ def warmup() -> None:
         nonmax.nms(boxes, scores, format="xywh")
     for dtype in (np.float32, np.float64):
         nonmax.suppress(np.ones((LARGE, 4), dtype), np.ones(LARGE, dtype), nonmax.Fast())
-    for dtype in (np.float16, np.float32):
-        nonmax.suppress_head(np.ones((1, 5, 2), dtype), layout="yolov8", classes=1)
+    for precision in (np.float16, np.float32):
+        nonmax.suppress_head(np.ones((1, 5, 2), precision), layout="yolov8", classes=1)
     nonmax.evaluate(candidates, truth)
     opencv.NMSBoxes(candidates.boxes, candidates.scores, 0, 0.9, eta=0.9)
     onnx.non_max_suppression(np.ones((1, 2, 4)), np.ones((1, 1, 2)))

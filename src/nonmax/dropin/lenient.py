@@ -27,7 +27,7 @@ def outcome_of(
 ) -> Outcome:
     """For NumPy arrays. An invalid box overlaps nothing, and a NaN score ranks first."""
     require_method(method)
-    rest = method, labels, None, min_score, limit, "xyxy", "raise", {}
+    rest: Any = method, labels, None, min_score, limit, "xyxy", "raise", {}
     try:
         inputs = check(boxes, scores, *rest)
     except RowError:

@@ -75,7 +75,7 @@ def _order_corners(boxes: Floats) -> None:
 def _list(
     kept: Rows, plane_of: Rows, places: Rows, classes: int, most: int, spans: Rows, selected: Rows
 ) -> int:
-    """By image and class, the `most` best of each. `spans` is zeros, for each one's next and end."""
+    """The `most` best of each image and class. `spans` is zeros, for each one's next and end."""
     for row in kept:
         spans[1, plane_of[row]] += 1
     total = 0

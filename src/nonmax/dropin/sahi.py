@@ -6,6 +6,7 @@ and of equal scores the box with the lower corners ranks first.
 
 import copy
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -134,7 +135,8 @@ def patch(
 
 
 def _table(objects: Sequence[Any]) -> Floats:
-    return np.array(list(map(_FIELDS, objects)), np.float64).reshape(-1, 6)
+    values = itertools.chain.from_iterable(map(_FIELDS, objects))
+    return np.fromiter(values, np.float64, 6 * len(objects)).reshape(-1, 6)
 
 
 def _changed(prediction: Any, box: list[float], score: float | None) -> Any:
@@ -152,7 +154,7 @@ def _prepared(
     table = arrays.to_floats("predictions", arrays.to_numpy("predictions", predictions)).reshape(
         -1, 6
     )
-    order = rank(np.nan_to_num(table[:, 4]), -np.inf)
+    order = rank(np.fmax(table[:, 4], -np.inf), -np.inf)
     scores = table[order, 4]
     if (scores[1:] == scores[:-1]).any():
         order = np.lexsort((*table.T[3::-1], table[:, 5] * by_category, -table[:, 4]))

@@ -50,9 +50,7 @@ def non_max_suppression(
     output = prediction[0] if isinstance(prediction, list | tuple) else prediction
     if rotated or end2end or output.shape[-1] == 6:
         if method is not None:
-            raise InputError(
-                f"{method} needs upright candidates, which a rotated or end-to-end head does not give"
-            )
+            raise InputError(f"{method} cannot take a rotated or an end-to-end head")
         theirs = inspect.unwrap(importlib.import_module(_MODULE).non_max_suppression)
         early = conf_thres, iou_thres, classes, agnostic, multi_label, max_det, nc
         return theirs(output, *early, rotated=rotated, end2end=end2end, return_idxs=return_idxs)
@@ -65,34 +63,31 @@ def non_max_suppression(
         entry = arrays.score_floor(method.training.floor, output.dtype)
     found = decode(head, "yolov8", count, entry, multi_label, strict=False)
     if classes is not None:
-        found = found.only(np.isin(found.classes, classes))
+        found = found.only(np.flatnonzero(np.isin(found.origins[0], classes)))
     if len(found.scores) > max_nms:
-        images = (np.flatnonzero(found.images == image) for image in range(len(head)))
+        images = (np.flatnonzero(found.origins[1] == image) for image in range(len(head)))
         found = found.only(
             np.sort(np.concatenate([r[rank(found.scores[r], -np.inf)[:max_nms]] for r in images]))
         )
     found = settle(
         found,
         method,
-        None if agnostic else named(found.classes, labels),
+        None if agnostic else named(found.origins[0], labels),
         len(head),
         floor,
         max_det,
         "drop",
     )
 
-    rows = np.empty((len(found.scores), 6 + found.extra.shape[1]), found.boxes.dtype)
-    rows[:, :4], rows[:, 4], rows[:, 5], rows[:, 6:] = (
-        found.boxes,
-        found.scores,
-        found.classes,
-        found.extra,
-    )
-    cuts = np.searchsorted(found.images, range(len(head) + 1)).tolist()
+    rows = np.empty((len(found.scores), head.shape[2] - count + 2), found.boxes.dtype)
+    rows[:, :4], rows[:, 4], rows[:, 5] = found.boxes, found.scores, found.origins[0]
+    if rows.shape[1] > 6:
+        rows[:, 6:] = found.extra(head, 4 + count)
+    cuts = found.origins[1].searchsorted(np.arange(len(head) + 1)).tolist()
     parts = list(map(slice, cuts, cuts[1:]))
     results = [arrays.like(rows[part], output) for part in parts]
     return (
-        (results, [arrays.like(found.anchors[part], output) for part in parts])
+        (results, [arrays.like(found.origins[2, part], output) for part in parts])
         if return_idxs
         else results
     )

@@ -1,7 +1,9 @@
 """The decay driver: select the best current score, and lower the scores of its neighbours.
 
 Its rule has one method, `factor(selected, waiting, overlap)`, which takes two rows. A factor of 0
-removes the box. The index doubles as the priority queue: each node knows its *champion*, the best
+removes the box. For speed it may have `factors` instead, which takes a leaf's overlaps as lanes.
+
+The index doubles as the priority queue: each node knows its *champion*, the best
 waiting box below it.
 """
 
@@ -15,9 +17,9 @@ from nonmax.engine import blame
 from nonmax.engine.islands import LARGE, split
 from nonmax.engine.leaves import ROW_BITS, ROW_MASK, box_at
 from nonmax.engine.ranking import rank
-from nonmax.engine.tree import Tree, build, found_leaf, keep_neighbours, retire, search, workspace
+from nonmax.engine.tree import Tree, build, found_leaf, neighbours, retire, search, workspace
 from nonmax.jit import inline
-from nonmax.jit.lanes import LANES, first_lane, greatest, least, load, where
+from nonmax.jit.lanes import LANES, first_lane, greatest, least, load, store, where, widen
 from nonmax.jit.memory import Pointer, carve, is_set, pointer
 from nonmax.types import Candidates, Outcome
 
@@ -28,15 +30,18 @@ def decay(
     candidates: Candidates, measure: int, threshold: float, entry: Callable[..., None], *values: Any
 ) -> Outcome:
     """Run `entry(job, *values)`, a kernel that makes its rule and calls `drive(job, rule)`."""
-    scores, count = candidates.scores.astype(np.float64), len(candidates.scores)
-    selected = np.full(count, math.nan)
+    scores = candidates.scores.astype(np.float64)
+    selected = np.zeros(len(scores) + 1, np.int64)  # their number, then their rows
     record = blame.blank(candidates)
     stops_early = candidates.limit < LARGE  # which it could not, among many parts
     groups = candidates.groups if stops_early else split(candidates, measure, threshold)
     given = candidates.boxes, *groups, workspace(candidates), candidates.stop
     settings = measure, threshold, candidates.floor, candidates.limit
     entry((*given, *settings, scores, selected, record), *values)
-    return blame.outcome(rank(selected, -math.inf), scores, record)
+    kept = selected[1 : 1 + selected[0]]
+    if len(groups.starts) > 2:  # each group's are in order already, but not all together
+        kept = rank(np.where(np.bincount(kept, None, len(scores)), scores, np.nan), -math.inf)
+    return blame.outcome(kept, scores, record)
 
 
 class Entrants(NamedTuple):
@@ -101,29 +106,38 @@ def drive(job: Job, rule: Any) -> None:
             continue
         tree = build(pointer(boxes), pointer(members), start, end, pointer(memory))
         slots, champions = _seed(tree, pointer(scores), end - start)
+        scratch = carve(champions.keys, tree.inner + tree.leaves + 2 * LANES, np.float64)
         for _ in range(limit):
             if not tree.waiting[0] or is_set(pointer(stop)):
                 break
             row, best = champions.keys[15] >> ROW_BITS, champions.keys[15] & ROW_MASK
-            pointer(selected)[row] = champions.scores[15]
+            pointer(selected)[0] += 1
+            pointer(selected)[pointer(selected)[0]] = row
             retire(tree, best >> 4, 1 << (best & 15))
             _dethrone(tree, slots, champions, best >> 4, 1 << (best & 15))
             box = box_at(tree.corners, best)
             for at in search(tree, box, measure, threshold):
                 leaf = found_leaf(tree, at)
-                near = lanes = keep_neighbours(tree, leaf, box, measure, threshold)
-                lost = 0
-                while lanes:
-                    lane = first_lane(lanes)
-                    lanes &= lanes - 1
-                    slot = leaf * LANES + lane
-                    other, value = tree.rows[slot], np.float64(tree.overlaps[lane])
-                    factor = rule.factor(row, other, value)
-                    slots.scores[slot] *= factor
-                    lost |= ((factor == 0) | (slots.scores[slot] < floor)) << lane
-                    blame.note(pointer(record), row, other, value, factor)
-                if near:
-                    retire(tree, leaf, lost)
-                    _dethrone(tree, slots, champions, leaf, near)
+                overlaps, near = neighbours(tree, leaf, box, measure, threshold)
+                if not near:
+                    continue
+                others, overlaps = carve(tree.rows, leaf * LANES, np.int32), widen(overlaps)
+                factors = where(near, rule.factors(row, others, near, overlaps, scratch), 1)
+                lowered = load(slots.scores, leaf * LANES) * factors
+                store(slots.scores, leaf * LANES, lowered)
+                if len(record) > 1:
+                    store(scratch, 0, overlaps)
+                    store(scratch, LANES, factors)
+                    for lane in range(LANES):
+                        if near >> lane & 1:
+                            blame.note(
+                                pointer(record),
+                                row,
+                                others[lane],
+                                scratch[lane],
+                                scratch[LANES + lane],
+                            )
+                retire(tree, leaf, near & ((factors == 0) | (lowered < floor)))
+                _dethrone(tree, slots, champions, leaf, near)
         for slot in range(end - start):
             pointer(scores)[tree.rows[slot]] = slots.scores[slot]

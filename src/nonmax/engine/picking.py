@@ -1,103 +1,132 @@
 """Finding the candidates among a detector's class scores, at the speed of reading them.
 
-Scores are read as unsigned integers. For floats that are not negative, that keeps their order, in
+A head is read as unsigned integers. For floats that are not negative, that keeps their order, in
 any precision; and a negative score or a NaN shows as larger than every other.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nonmax.jit import kernel
+from nonmax.jit import inline, kernel
 from nonmax.jit.lanes import LANES, first_lane, load
-from nonmax.jit.memory import pointer
+from nonmax.jit.memory import Pointer, as_float, pointer
 from nonmax.types import Floats, Rows
 
-
-class Steps(NamedTuple):
-    """Where the scores lie in a flat array."""
-
-    start: int
-    image: int
-    anchor: int
-    label: int
+Bits = NDArray[np.unsignedinteger[Any]]
 
 
-class Scores(NamedTuple):
-    bits: NDArray[Any]  # flat
-    steps: Steps
-    shape: tuple[int, int, int]  # images, anchors, labels
-
-    def best(self) -> NDArray[Any]:
-        """[images, anchors]: the bits of the highest score."""
-        best = np.zeros(self.shape[:2], self.bits.dtype)
-        _best(self.bits, *self.steps, self.shape[2], best)
-        return best
-
-    def pick(self, places: Rows, floors: NDArray[Any], several: bool) -> tuple[Rows, Rows]:
-        """For some places in `best`: the best label, or each that reaches the place's floor."""
-        picks = np.empty((2, len(places) * (self.shape[2] if several else 1) + 1), np.int64)
-        count = _pick(self.bits, *self.steps, *self.shape[1:], places, floors, several, picks)
-        return picks[0, :count], picks[1, :count]
-
-
-@kernel
-def _best(
-    bits: NDArray[Any],
-    start: int,
-    image_step: int,
-    anchor_step: int,
-    label_step: int,
-    labels: int,
-    best: NDArray[Any],
+@inline
+def _best_of_rows(
+    head: Pointer, start: int, classes: int, anchors: int, best: Pointer, at: int
 ) -> None:
-    values, out, anchors = pointer(bits), pointer(best), best.shape[1]
-    for image in range(len(best)):
-        first, at = start + image * image_step, image * anchors
-        if anchor_step == 1:  # a row for each label: take four in one go, the last ones twice
-            for label in range(0, labels, 4):
-                a, b = first + label * label_step, first + min(label + 1, labels - 1) * label_step
-                c = first + min(label + 2, labels - 1) * label_step
-                d = first + min(label + 3, labels - 1) * label_step
-                for n in range(anchors):
-                    highest = max(
-                        max(values[a + n], values[b + n]), max(values[c + n], values[d + n])
-                    )
-                    out[at + n] = max(out[at + n], highest)
-        else:
-            for anchor in range(anchors):
-                highest, a = out[at + anchor], first + anchor * anchor_step
-                for label in range(labels):
-                    highest = max(highest, values[a + label])
-                out[at + anchor] = highest
+    """For a head with a row for each class. Takes four rows in one go, the last ones twice."""
+    last = start + (classes - 1) * anchors
+    for a in range(start, last + 1, 4 * anchors):
+        b, c, d = min(a + anchors, last), min(a + 2 * anchors, last), min(a + 3 * anchors, last)
+        for n in range(anchors):
+            highest = max(max(head[a + n], head[b + n]), max(head[c + n], head[d + n]))
+            best[at + n] = max(best[at + n], highest)
 
 
 @kernel
-def _pick(
-    bits: NDArray[Any],
-    start: int,
-    image_step: int,
-    anchor_step: int,
-    label_step: int,
-    anchors: int,
-    labels: int,
+def survey(
+    bits: Bits,
+    by_anchor: bool,
+    first: int,
+    classes: int,
+    least: int,
+    most: int,
+    best: Bits,
     places: Rows,
-    floors: NDArray[Any],
-    several: bool,
-    picks: Rows,
 ) -> int:
-    values, chosen, their_labels = pointer(bits), pointer(picks[0]), pointer(picks[1])
+    """Lists in `places` the anchors whose best score may reach `least`, and returns their number.
+
+    Returns -1 if any score is over `most`. `bits` is [B, N, channels] if `by_anchor`, and else
+    [B, channels, N]. The classes start at the channel `first`; if that is 5, channel 4 multiplies
+    them. `best` is B·N zeros, and gets the best class score of each anchor.
+    """
+    head, top, images = pointer(bits), pointer(best), len(bits)
+    anchors, channels = (
+        (bits.shape[1], bits.shape[2]) if by_anchor else (bits.shape[2], bits.shape[1])
+    )
+    if by_anchor:
+        for place in range(len(best)):
+            highest = top[place]
+            for label in range(classes):
+                highest = max(highest, head[place * channels + first + label])
+            top[place] = highest
+    elif anchors:
+        for image in range(images):
+            _best_of_rows(
+                head, (image * channels + first) * anchors, classes, anchors, top, image * anchors
+            )
+
     count = 0
-    for at in range(len(places)):
-        place, floor = places[at], floors[at]
-        first = start + place // anchors * image_step + place % anchors * anchor_step
-        for label in range(labels):
-            if values[first + label * label_step] >= floor:
-                chosen[count], their_labels[count] = place, label
+    for block in range(0, len(best), 64):  # most blocks have nothing
+        end, highest = min(block + 64, len(best)), top[block]
+        for place in range(block, end):
+            highest = max(highest, top[place])
+        if highest > most:
+            return -1
+        if first == 4 and highest < least:
+            continue
+        for place in range(block, end):
+            objectness = most
+            if first == 5:
+                image, anchor = (0, place * channels) if by_anchor else divmod(place, anchors)
+                objectness = (
+                    head[anchor + 4]
+                    if by_anchor
+                    else head[(image * channels + 4) * anchors + anchor]
+                )
+            if objectness > most:
+                return -1
+            places[count] = place
+            count += top[place] >= least and objectness >= least
+    return count
+
+
+@kernel
+def pick(
+    bits: Bits,
+    by_anchor: bool,
+    first: int,
+    classes: int,
+    floor: float,
+    several: bool,
+    best: Bits,
+    places: Rows,
+    boxes: Floats,
+    scores: Floats,
+    origins: Rows,
+) -> int:
+    """For those places, the best class or each class that scores from `floor` on.
+
+    Fills in their boxes, scores and (class, image, anchor), and returns their number.
+    """
+    head, count = pointer(bits), 0
+    anchors, channels = (
+        (bits.shape[1], bits.shape[2]) if by_anchor else (bits.shape[2], bits.shape[1])
+    )
+    step = 1 if by_anchor else anchors
+    for place in places:
+        image, anchor = divmod(place, anchors)
+        at = place * channels if by_anchor else image * channels * anchors + anchor
+        for label in range(classes):
+            own = head[at + (first + label) * step]
+            if not several and own != best[place]:
+                continue
+            score = as_float(own) * as_float(head[at + 4 * step]) if first == 5 else as_float(own)
+            if score >= floor:
+                scores[count] = score
+                origins[0, count], origins[1, count], origins[2, count] = label, image, anchor
+                for side in range(4):
+                    boxes[count, side] = as_float(head[at + side * step])
                 count += 1
-                if not several:
-                    break
+            if not several:
+                break
     return count
 
 
@@ -109,20 +138,19 @@ def over(planes: Floats, boxes: Floats, cut: float) -> tuple[Floats, Floats, Row
     """
     found = np.empty(planes.size + 1, np.int64)
     count = _over(planes, cut, found)
-    picked = (
-        np.empty((count, 4), np.float32),
-        np.empty(count, np.float32),
-        *np.empty((2, count), np.int64),
-    )
-    _gather(planes, boxes, found, *picked)
-    return picked  # type: ignore[return-value]
+    corners, scores = np.empty((count, 4), np.float32), np.empty(count, np.float32)
+    plane_of, places = np.empty(count, np.int64), found[:count]
+    _gather(planes, boxes, corners, scores, plane_of, places)
+    return corners, scores, plane_of, places
 
 
 @kernel
 def _over(planes: Floats, cut: float, found: Rows) -> int:
-    values, out, whole, count = pointer(planes), pointer(found), planes.size & -LANES, 0
-    for block in range(0, whole, LANES):
-        lanes = load(values, block) > cut
+    values, out, whole, count = pointer(planes), pointer(found), planes.size & -64, 0
+    for block in range(0, whole, 64):
+        lanes = 0
+        for part in range(0, 64, LANES):
+            lanes |= (load(values, block + part) > cut) << part
         while lanes:
             out[count] = block + first_lane(lanes)
             count += 1
@@ -135,21 +163,17 @@ def _over(planes: Floats, cut: float, found: Rows) -> int:
 
 @kernel
 def _gather(
-    planes: Floats,
-    boxes: Floats,
-    found: Rows,
-    corners: Floats,
-    scores: Floats,
-    plane_of: Rows,
-    places: Rows,
+    planes: Floats, boxes: Floats, corners: Floats, scores: Floats, plane_of: Rows, places: Rows
 ) -> None:
+    """`places` comes in as positions in all of `planes`."""
     _, labels, size = planes.shape
     plane = image = 0
     for row in range(len(scores)):
-        while found[row] >= (plane + 1) * size:
+        at = pointer(places)[row]
+        while at >= (plane + 1) * size:
             plane += 1
             image = plane // labels
-        place = found[row] - plane * size
-        scores[row], plane_of[row], places[row] = pointer(planes)[found[row]], plane, place
+        place = at - plane * size
+        scores[row], plane_of[row], places[row] = pointer(planes)[at], plane, place
         for corner in range(4):
             pointer(corners)[4 * row + corner] = pointer(boxes)[4 * (image * size + place) + corner]

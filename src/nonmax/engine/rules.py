@@ -11,6 +11,8 @@ from numba import types
 from numba.extending import overload_method
 
 from nonmax.jit import INLINE_OPTIONS, Function
+from nonmax.jit.lanes import Lanes, first_lane, load, store
+from nonmax.jit.memory import Pointer
 
 Rule = TypeVar("Rule", bound=type)
 
@@ -30,6 +32,22 @@ def _method(name: str) -> Callable[[Function], Function]:
 @_method("factor")
 def _factor(self: Any, selected: Any, waiting: Any, overlap: Any) -> Any:
     return self.instance_class.factor
+
+
+@_method("factors")
+def _factors(self: Any, selected: Any, waiting: Any, near: Any, overlaps: Any, scratch: Any) -> Any:
+    return getattr(self.instance_class, "factors", _one_by_one)
+
+
+def _one_by_one(
+    self: Any, selected: int, waiting: Pointer, near: int, overlaps: Lanes, scratch: Pointer
+) -> Lanes:
+    store(scratch, 0, overlaps)
+    while near:
+        lane = first_lane(near)
+        near &= near - 1
+        scratch[lane] = self.factor(selected, waiting[lane], scratch[lane])
+    return load(scratch, 0)
 
 
 @_method("fold")

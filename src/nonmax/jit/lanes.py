@@ -165,6 +165,29 @@ def truncate(_: Any, lanes: Any) -> Any:
     return result(lanes), emit
 
 
+@intrinsic
+def widen(_: Any, lanes: Any) -> Any:
+    """Floats as float64."""
+    result = LanesType(types.float64)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fpext(args[0], context.get_value_type(result))
+
+    return result(lanes), emit
+
+
+@intrinsic
+def power_of_two(_: Any, lanes: Any) -> Any:
+    """2 to the power of the whole numbers in the last bits of float64 lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = ir.VectorType(ir.IntType(64), LANES)
+        biased = builder.add(builder.bitcast(args[0], words), words([1023] * LANES))
+        return builder.bitcast(builder.shl(biased, words([52] * LANES)), args[0].type)
+
+    return lanes(lanes), emit
+
+
 def _across(symbol: str) -> Any:
     @intrinsic
     def extreme(_: Any, lanes: Any) -> Any:

@@ -59,6 +59,28 @@ def prefetch(_: Any, start: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def as_float(_: Any, bits: Any) -> Any:
+    """The float that an unsigned integer's bits stand for. Half precision is widened to single."""
+    result = types.float64 if bits.bitwidth == 64 else types.float32
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(result)
+        if bits.bitwidth > 16:
+            return builder.bitcast(args[0], kind)
+        # Not every CPU converts halves: move the fields into place, then mend the exponent.
+        word = ir.IntType(32)
+        moved = builder.and_(builder.shl(builder.sext(args[0], word), word(13)), word(0x8FFFE000))
+        finite = builder.icmp_unsigned(
+            "!=", builder.and_(moved, word(0x0F800000)), word(0x0F800000)
+        )
+        return builder.fmul(
+            builder.bitcast(moved, kind), builder.select(finite, kind(2.0**112), kind(float("inf")))
+        )
+
+    return result(bits), emit
+
+
+@intrinsic
 def is_set(_: Any, flag: Any) -> Any:
     """Whether the byte at a pointer is set, read afresh: another thread may have written it."""
 

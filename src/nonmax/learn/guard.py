@@ -54,7 +54,7 @@ class Guard(NamedTuple):
     def _share_below(self, scores: Floats) -> Any:
         return (np.searchsorted(self.percentiles, scores, "left") - 1).clip(0, 99) / 100
 
-    def _surprises(self, candidates: Candidates) -> tuple[Floats, Floats]:
+    def _surprises(self, candidates: Candidates) -> tuple[Any, Any]:
         """By image, how unlikely it is to have no weaker box, and to have no twins, as -log."""
         rows, count = candidates.order, int(_images(candidates).max(initial=0)) + 1
         images, below = _images(candidates)[rows], self._share_below(candidates.scores[rows])

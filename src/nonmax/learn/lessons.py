@@ -1,7 +1,7 @@
 """Candidates beside their truth, and what a model is taught from the two."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,14 +59,13 @@ class Lessons(NamedTuple):
         def apart(keys: Rows) -> Rows:
             return np.concatenate([keys * len(moves) + at for at in range(len(moves))])
 
-        scores, labels, counted = (
-            np.tile(v, len(moves)) for v in (self.scores, self.labels, self.counted)
+        scores, labels = np.tile(self.scores, len(moves)), np.tile(self.labels, len(moves))
+        counted = np.tile(self.counted, len(moves))
+        found = self._replace(
+            boxes=moved(self.boxes), scores=scores, labels=labels, images=apart(self.images)
         )
-        keys, true_keys = apart(self.keys), apart(self.true_keys)
-        found = moved(self.boxes), scores, labels, apart(self.images), keys
-        return Lessons(
-            *found, moved(self.true_boxes), true_keys, counted, self.label_count, self.thresholds
-        )
+        truth: dict[str, Any] = {"true_boxes": moved(self.true_boxes), "counted": counted}
+        return found._replace(keys=apart(self.keys), true_keys=apart(self.true_keys), **truth)
 
     def candidates(self) -> Candidates:
         order, columns = rank(self.scores, -math.inf), {"label": self.labels}
@@ -88,7 +87,7 @@ class Lessons(NamedTuple):
     def outcomes(
         self, boxes: Floats, order: Rows, thresholds: tuple[float, ...]
     ) -> tuple[Floats, Floats]:
-        """By row, if these boxes are matched in this order: the share of hits, and whether it counts."""
+        """By row, when matched in this order: the share of hits, and whether it counts."""
         hits, counts = np.zeros((2, len(boxes)), np.float32)
         objects = self.true_boxes[self.counted], self.true_keys[self.counted]
         regions = self.true_boxes[~self.counted], self.true_keys[~self.counted]
@@ -99,8 +98,10 @@ class Lessons(NamedTuple):
         return hits / counts.clip(min=1), counts / len(thresholds)
 
     def surroundings(self, boxes: Floats, least: float) -> tuple[Floats, Floats, Floats, Floats]:
-        """For each box's closest object, where their IoU is over `least`: 1; its offset; its density;
-        and the offset of the object that overlaps it most. Zeros elsewhere."""
+        """Of each box's closest object: a 1, its offset, its density and its partner's offset.
+
+        All are zeros where no object has an IoU over `least`.
+        """
         objects, keys = self.true_boxes[self.counted], self.true_keys[self.counted]
         closest = match(boxes, self.keys, objects, keys, objects[:0], keys[:0], least, reuse=True)
         density, partner = crowding(objects, keys)

@@ -7,6 +7,9 @@ from nonmax.engine.decay import Job, decay, drive
 from nonmax.engine.rules import rule
 from nonmax.errors import one_of, positive
 from nonmax.jit import inline, kernel
+from nonmax.jit.exponential import exp
+from nonmax.jit.lanes import Lanes
+from nonmax.jit.memory import Pointer
 from nonmax.methods.base import Thresholded
 from nonmax.types import Candidates, Outcome
 
@@ -54,8 +57,10 @@ class _Soft(NamedTuple):
     linear: bool
     sigma: float
 
-    def factor(self, selected: int, waiting: int, overlap: float) -> float:
-        return 1 - overlap if self.linear else gaussian(overlap * overlap, self.sigma)
+    def factors(
+        self, selected: int, waiting: Pointer, near: int, overlaps: Lanes, scratch: Pointer
+    ) -> Lanes:
+        return 1 - overlaps if self.linear else exp(overlaps * overlaps * (-1 / self.sigma))
 
 
 @kernel

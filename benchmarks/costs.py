@@ -66,13 +66,14 @@ def large_file(folder):
     frame = pl.DataFrame(columns | dict(zip(("x1", "y1", "x2", "y2"), boxes.T, strict=True)))
     frame.write_parquet(source := folder / "in.parquet")
     output = folder / "out.parquet"
+    copy = f"import polars; polars.read_parquet({str(source)!r}).write_parquet({str(output)!r})"
     times = best_times(
         {
             "`nonmax run` on ten million rows of Parquet": lambda: _process(
                 folder, "-m", "nonmax", "run", source, "-o", output
             ),
-            "polars reading and writing that file": lambda: pl.read_parquet(source).write_parquet(
-                output
+            "A process in which polars reads and writes that file": lambda: _process(
+                folder, "-c", copy
             ),
             "`nonmax.nms` on its columns": lambda: nonmax.nms(
                 boxes, columns["score"], labels=columns["label"], images=columns["image"]

@@ -4,6 +4,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from nonmax.errors import InputError, RowError
 from nonmax.types import Array, Floats, Rows
 
 FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+
+_WORTH_SHARING = 20_000  # elements
 
 
 def is_tensor(values: Array) -> bool:
@@ -43,10 +46,20 @@ def as_array(name: str, values: Array) -> Array:
 
 
 def plain(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """The one layout that kernels are compiled for: contiguous, aligned and writable."""
-    return (
-        array if array.dtype is dtype and array.flags.carray else np.array(array, dtype, order="C")
-    )
+    """The one layout that kernels are compiled for: contiguous, aligned and marked as writable."""
+    flags = array.flags
+    if array.dtype is dtype and flags.carray:
+        return array
+    if (
+        array.size > _WORTH_SHARING
+        and array.dtype == dtype
+        and flags.c_contiguous
+        and flags.aligned
+    ):
+        # No kernel writes to its input, so a read-only array needs no copy.
+        interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    return np.array(array, dtype, order="C")
 
 
 def to_floats(name: str, array: NDArray[Any]) -> Floats:

@@ -9,11 +9,12 @@ import numpy as np
 from nonmax.api import arrays
 from nonmax.api.explain import explain
 from nonmax.api.functions import DEFAULT_METHOD, require_method, suppress
-from nonmax.api.inputs import column, leading_shape
+from nonmax.api.inputs import check, column, leading_shape
+from nonmax.api.solve import solve
 from nonmax.errors import InputError, examples, one_of
 from nonmax.geometry.formats import FORMATS, to_xyxy
 from nonmax.geometry.letterbox import checked_size, placement
-from nonmax.types import Array, Explanation, Floats, Method
+from nonmax.types import Array, Explanation, Floats, Method, Outcome
 
 NEARBY_COLUMNS = ("nearby_x", "nearby_y", "nearby_w", "nearby_h")
 
@@ -234,6 +235,20 @@ class Detections:
         return np.reshape(
             [checked_size("image_size", by_image[image]) for image in images], (-1, 2)
         )[inverse]
+
+    def outcome(self, method: Method, **keywords: Any) -> Outcome:
+        """A method's decision as it stands, with no rows gathered."""
+        given = {
+            "min_score": None,
+            "limit": None,
+            "invalid": "raise",
+            **self._keywords(method, keywords),
+        }
+        cuts = given["min_score"], given["limit"], "xyxy", given["invalid"]
+        return solve(
+            check(self.boxes, self.scores, method, given["labels"], given["images"], *cuts, given),
+            method,
+        )
 
     def _keywords(self, method: Method, given: Mapping[str, Any]) -> dict[str, Any]:
         require_method(method)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from nonmax.api import arrays
-from nonmax.api.inputs import Inputs, check
+from nonmax.api.inputs import check
 from nonmax.api.shortcut import nms_of_few
 from nonmax.api.solve import solve
 from nonmax.errors import InputError, number
-from nonmax.geometry.formats import from_xyxy
+from nonmax.geometry.formats import moved_boxes
 from nonmax.methods import Greedy
-from nonmax.types import Array, Floats, Kept, Method, Rows
+from nonmax.types import Array, Kept, Method, Rows
 
 DEFAULT_METHOD = Greedy()
 
@@ -106,7 +106,9 @@ def suppress(
     if outcome.boxes is None:
         final_boxes = arrays.take(boxes.reshape(-1, 4), kept)
     else:
-        final_boxes = arrays.floats_like(_moved(outcome.boxes, inputs, kept, format), boxes)
+        final_boxes = arrays.floats_like(
+            moved_boxes(outcome.boxes, inputs.given, inputs.boxes, kept, format), boxes
+        )
     if inputs.batch:
         return [
             Kept(arrays.like(kept[part] - at, boxes), final_scores[part], final_boxes[part])
@@ -118,15 +120,6 @@ def suppress(
 def require_method(method: Any) -> None:
     if isinstance(method, type) or not hasattr(method, "apply"):
         raise InputError(f"method must be a method such as nonmax.Greedy(0.5), got {method!r}")
-
-
-def _moved(corners: Floats, inputs: Inputs, kept: Rows, format: str) -> Floats:
-    """A method's boxes in the input's format. Those that it left alone keep their exact digits."""
-    moved = corners.take(kept, 0)
-    if format == "xyxy":
-        return moved
-    same = (moved == inputs.boxes[kept]).all(axis=1, keepdims=True)
-    return np.where(same, inputs.given[kept], from_xyxy(moved, format))
 
 
 def _images(kept: Rows, batch: tuple[int, ...]) -> list[tuple[int, slice]]:

@@ -8,7 +8,7 @@ from nonmax.api.inputs import Inputs
 from nonmax.engine.grouping import group
 from nonmax.engine.ranking import rank
 from nonmax.engine.threads import get_threads, run_all
-from nonmax.types import Bytes, Candidates, Groups, Method, Outcome, Rows
+from nonmax.types import Bytes, Candidates, Method, Outcome, Rows
 
 _CHUNK = 16_384  # boxes that fit the CPU's cache
 _LEAST_CHUNK = 4096  # less is not worth a thread
@@ -19,7 +19,7 @@ def solve(inputs: Inputs, method: Method, explain: bool = False) -> Outcome:
     """The outcome for the whole call, with `kept` in the order of results and cut to the limit."""
     count = len(inputs.scores)
     if inputs.images is not None and count:
-        return _solve_images(inputs, group(inputs.images, np.arange(count)), method, explain)
+        return _solve_images(inputs, *_by_image(inputs.images), method, explain)
     if _is_quick(count, method):
         outcome = _apply(inputs, inputs.labels, method, explain, _NEVER)
     else:
@@ -46,14 +46,28 @@ def _apply(
     )
 
 
-def _solve_images(inputs: Inputs, images: Groups, method: Method, explain: bool) -> Outcome:
+def _by_image(images: Rows) -> tuple[Rows | None, Rows]:
+    """As `group`, but with None for the members if each image's rows lie together already."""
+    edges = np.flatnonzero(images[1:] != images[:-1]) + 1
+    if 4 * len(edges) < len(images):
+        edges = np.concatenate([[0], edges, [len(images)]])
+        if len(group(images[edges[:-1]], np.arange(len(edges) - 1)).starts) == len(edges):
+            return None, edges
+    return group(images, np.arange(len(images)))
+
+
+def _solve_images(
+    inputs: Inputs, members: Rows | None, edges: Rows, method: Method, explain: bool
+) -> Outcome:
     count, stop = len(inputs.scores), _NEVER.copy()
     size = min(_CHUNK, max(_LEAST_CHUNK, -(-count // get_threads())))
-    cuts = np.unique(np.searchsorted(images.starts, [*range(0, count, size), count]))
-    chunks = [images.starts[first : last + 1] for first, last in itertools.pairwise(cuts)]
+    cuts = np.unique(np.searchsorted(edges, [*range(0, count, size), count]))
+    chunks = [edges[first : last + 1] for first, last in itertools.pairwise(cuts)]
 
     def solve_chunk(starts: Rows) -> tuple[Rows, Outcome]:
-        rows = images.members[starts[0] : starts[-1]]
+        rows = (
+            np.arange(starts[0], starts[-1]) if members is None else members[starts[0] : starts[-1]]
+        )
         image_of = np.repeat(np.arange(len(starts) - 1, dtype=np.uint16), np.diff(starts))
         chunk = inputs._replace(
             boxes=inputs.boxes.take(rows, axis=0),

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nonmax.api.arrays import to_floats
+from nonmax.api.arrays import floats_like, to_floats
 from nonmax.api.detections import Detections
 from nonmax.api.inputs import DROP_HINT, without_invalid
 from nonmax.errors import InputError, RowError
 from nonmax.files import cells
 from nonmax.files.columns import Layout, Wish, extra_names, lay_out
-from nonmax.geometry.formats import from_xyxy, to_xyxy
+from nonmax.geometry.formats import moved_boxes, to_xyxy
 from nonmax.geometry.validity import all_valid
 from nonmax.truth import Truth
-from nonmax.types import Floats, Rows
+from nonmax.types import Floats, Outcome, Rows
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,14 @@ class Sheet:
             given, corners = sheet._boxes
             scores: Floats = np.zeros(len(given))
             if sheet.layout.score:
-                scores = to_floats("scores", sheet.frame[sheet.layout.score].to_numpy())
+                scores = to_floats("scores", sheet._scores)
             if not all_valid(corners, scores):
                 scores = without_invalid(given, corners, scores, {}, sheet.layout.format, drop)
                 sheet = sheet._only(pl.Series(~np.isnan(scores)))
         except RowError as error:
             raise InputError(f"{sheet.locate(error.row)}: {error.cause}") from None
-        return replace(sheet, dropped=len(self.frame) - len(sheet.frame))
+        dropped = len(self.frame) - len(sheet.frame)
+        return replace(sheet, dropped=dropped) if dropped else sheet
 
     @property
     def rows(self) -> Rows:
@@ -67,7 +68,6 @@ class Sheet:
 
     def detections(self) -> Detections:
         layout, frame = self.layout, self.frame
-        assert layout.score is not None
         others = frame.drop(*layout.box, *filter(None, (layout.score, layout.label)), strict=False)
         if layout.image and not layout.scope:
             others = others.drop(layout.image, strict=False)
@@ -80,9 +80,7 @@ class Sheet:
         boxes = self._boxes[1]
         if layout.format != "cxcywh" and all(frame[name].dtype.is_integer() for name in layout.box):
             boxes = boxes.astype(np.int64)
-        return Detections(
-            boxes, frame[layout.score].to_numpy(), self._labels(), self._images(), columns=columns
-        )
+        return Detections(boxes, self._scores, self._labels(), self._images(), columns=columns)
 
     def truth(self) -> Truth:
         frame, layout = self.frame, self.layout
@@ -91,26 +89,35 @@ class Sheet:
         fields = {"ignore": ignore, "visible": visible, **self.declared}
         return Truth(self._boxes[1], self._labels(), self._images(), **fields)
 
-    def with_rows(self, rows: Rows, scores: Floats, boxes: Floats, typed: bool) -> pl.DataFrame:
-        """Some rows in the file's own columns, with their final scores and boxes."""
-        layout, (given, corners) = self.layout, self._boxes
-        table = self.frame
+    def with_outcome(self, outcome: Outcome, typed: bool) -> pl.DataFrame:
+        """The kept rows in the file's own columns, with their final scores and boxes."""
+        layout, table, kept = self.layout, self.frame, outcome.kept
         if typed and self.from_text:
             table = pl.DataFrame([cells.guess_type(column) for column in table])
-        table = table[rows].with_columns(pl.Series(layout.score, scores))
-        same = (boxes == corners[rows]).all(axis=1, keepdims=True)
-        if not same.all():
-            moved = np.where(same, given[rows], from_xyxy(boxes, layout.format))
+        table = table[kept]
+        if outcome.scores is not None and layout.score:
+            scores = floats_like(outcome.scores[kept], self._scores)
+            table = table.with_columns(pl.Series(layout.score, scores))
+        if outcome.boxes is not None:
+            given, corners = self._boxes
+            moved = moved_boxes(outcome.boxes, given, corners, kept, layout.format).astype(
+                given.dtype
+            )
             table = table.with_columns(map(pl.Series, layout.box, moved.T))
         return table
 
     @cached_property
     def _boxes(self) -> tuple[Floats, Floats]:
         """As given, and as corners."""
-        given = to_floats(
-            "boxes", np.column_stack([self.frame[n].to_numpy() for n in self.layout.box])
+        columns = self.frame.select(
+            pl.col(n).alias(str(at)) for at, n in enumerate(self.layout.box)
         )
+        given = to_floats("boxes", columns.to_numpy(order="c"))
         return given, to_xyxy(given, self.layout.format)
+
+    @cached_property
+    def _scores(self) -> Any:
+        return self.frame[str(self.layout.score)].to_numpy()
 
     def _labels(self) -> Any:
         return cells.names_array(self.frame[self.layout.label]) if self.layout.label else None

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nonmax.jit import kernel
-from nonmax.types import Floats
+from nonmax.types import Floats, Rows
 
 FORMATS = ("xyxy", "xywh", "cxcywh")
 
@@ -25,6 +25,15 @@ def from_xyxy(corners: Floats, format: str) -> Floats:
         return corners
     sizes = corners[:, 2:] - corners[:, :2]
     return np.hstack([corners[:, :2] + _ANCHORS[format] * sizes, sizes])
+
+
+def moved_boxes(moved: Floats, given: Floats, corners: Floats, rows: Rows, format: str) -> Floats:
+    """Some rows of `moved` in the format of `given`. Those still at `corners` keep their digits."""
+    moved = moved.take(rows, 0)
+    if format == "xyxy":
+        return moved
+    same = (moved == corners[rows]).all(axis=1, keepdims=True)
+    return np.where(same, given[rows], from_xyxy(moved, format))
 
 
 @kernel

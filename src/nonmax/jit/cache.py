@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 
 @functools.cache
@@ -59,9 +60,12 @@ class KernelCache(caching.NullCache):
         return [_cache_in(folder, self._function) for folder in folders]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own way first imports its whole compiler, which takes 0.2 s. Code that is
+        # compiled already needs only the runtime.
+        rtsys.initialize(context)
         for cache in self._caches:
             with contextlib.suppress(OSError):
-                if compiled := cache.load_overload(signature, context):
+                if compiled := cache._load_overload(signature, context):
                     return compiled
         return None
 

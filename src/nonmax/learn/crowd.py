@@ -7,8 +7,6 @@ import numpy as np
 
 from nonmax.api import arrays
 from nonmax.api.detections import NEARBY_COLUMNS, Detections
-from nonmax.api.inputs import check
-from nonmax.api.solve import solve
 from nonmax.errors import number
 from nonmax.learn import stages
 from nonmax.learn.lessons import Lessons
@@ -48,9 +46,7 @@ class CrowdModel(Model):
 
     def estimate(self, detections: Detections) -> Detections:
         """The same rows with the columns `density` and `nearby_*`, for Adaptive and NOH."""
-        estimator: Any = _Estimator(**vars(self))
-        given = detections.boxes, detections.scores, estimator, detections.labels, detections.images
-        outcome = solve(check(*given, None, None, "xyxy", "raise", {}), estimator)
+        outcome = detections.outcome(_Estimator(**vars(self)))
         assert outcome.scores is not None and outcome.boxes is not None
         columns = zip(("density", *NEARBY_COLUMNS), (outcome.scores, *outcome.boxes.T), strict=True)
         return detections.with_columns(

@@ -58,19 +58,20 @@ def _image(comparison: Comparison, image: int, picture: Path | None) -> dict[str
     methods = []
     for trial in comparison:
         why = candidates.explain(trial.method, **keywords)
-        kept = candidates.with_columns(**{"(row)": np.arange(len(candidates))}).suppress(
-            trial.method, **keywords
+        final = candidates.outcome(trial.method, **keywords).boxes
+        boxes = (
+            drawn.boxes
+            if final is None
+            else aligned.like_truth(candidates.with_columns(boxes=final)[:_BOXES]).boxes
         )
-        kept = kept[kept["(row)"] < _BOXES]
-        rows, boxes = kept["(row)"], aligned.like_truth(kept).boxes
-        moved = (boxes != drawn.boxes[rows]).any(axis=1)
+        moved = np.flatnonzero((boxes != drawn.boxes).any(axis=1) & why.kept[:_BOXES])
         methods.append(
             {
                 "by": why.by[:_BOXES].tolist(),
                 "overlap": why.overlap[:_BOXES].round(2).tolist(),
                 "score": _scores(why.score),
                 "reason": why.reason[:_BOXES].tolist(),
-                "moved": dict(zip(rows[moved].tolist(), plain(boxes[moved]), strict=True)),
+                "moved": dict(zip(moved.tolist(), plain(boxes[moved]), strict=True)),
                 "found": trial.evaluation.matches().found[objects].tolist(),
             }
         )

@@ -1,0 +1,65 @@
+"""Draws the pictures of the docs: `make pictures`. The report's needs chromium."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Ellipse, FancyBboxPatch, Rectangle
+from playwright.sync_api import sync_playwright
+
+import nonmax
+from nonmax.geometry.overlap import relative
+
+HERE = Path(__file__).parent
+
+
+def methods():
+    people = np.array([[10.0, 10, 50, 110], [21, 13, 61, 111]])  # their IoU is 0.55
+    errors = [
+        [0, 0, 0, 0],
+        [-3, 2, -2, 3],
+        [2, -3, 1, -2],
+        [0, 0, 0, 0],
+        [4, 2, 5, 3],
+        [1, -4, 3, -3],
+    ]
+    boxes, scores = people.repeat(3, axis=0) + errors, np.array([0.95, 0.8, 0.7, 0.85, 0.6, 0.5])
+    nearby = np.column_stack(relative(tuple(people[::-1].repeat(3, axis=0).T), tuple(boxes.T)))
+    estimates = {"density": np.full(6, 0.58), "nearby": nearby}
+    shown = {"Candidates": nonmax.Greedy(1)} | {
+        kind.__name__: kind() for kind in nonmax.methods.METHODS.values()
+    }
+    figure = Figure((11, 6.2), layout="constrained")
+    for axes, (title, method) in zip(figure.subplots(2, 5).flat, shown.items(), strict=True):
+        for (x1, y1, x2, y2), shade in zip(people[::-1], ("0.85", "0.7"), strict=True):
+            axes.add_patch(Ellipse(((x1 + x2) / 2, y1 + 11), 16, 19, color=shade))
+            axes.add_patch(
+                FancyBboxPatch((x1 + 10, y1 + 27), 20, y2 - y1 - 34, "round,pad=5", color=shade)
+            )
+        kept = nonmax.suppress(boxes, scores, method, min_score=0.2, **estimates)
+        for place, (row, score, (x1, y1, x2, y2)) in enumerate(zip(*kept, strict=True)):
+            colour = "tab:blue" if row < 3 else "tab:orange"
+            axes.add_patch(
+                Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color=colour, lw=2.6 * score)
+            )
+            axes.text(71, 16 + 9 * place, f"{score:.2f}", color=colour)
+        axes.set(title=title, xlim=(0, 92), ylim=(120, 0), aspect="equal")
+        axes.axis("off")
+    figure.savefig(HERE / "methods.png", dpi=85)
+
+
+def report():
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        path, title = Path(folder) / "report.html", "Which suppression to use: simulated crowds"
+        chosen = [nonmax.NOH(), nonmax.Adaptive(), nonmax.Greedy(0.6), nonmax.Soft(), nonmax.Fast()]
+        nonmax.write_report(nonmax.compare(*nonmax.simulate(), chosen), path, title=title)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1100, "height": 1190})
+        page.goto(path.as_uri())
+        page.screenshot(path=HERE / "report.png")
+
+
+methods()
+report()

@@ -1,0 +1,68 @@
+"""The manual's examples, and the scripts in examples/."""
+
+import importlib
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+import nonmax
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_and_links_lead_somewhere(page, cli):
+    if page.name != "contributing.md":
+        exec("\n".join(blocks(page, "python")), {"__name__": __name__})
+    for line in "".join(blocks(page, "console")).splitlines():
+        assert cli(line.removeprefix("$ nonmax "))
+    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / link).exists()
+
+
+def test_adding_a_method_as_the_page_says(tmp_path, monkeypatch):
+    [code] = blocks(ROOT / "docs/contributing.md", "python")
+    (tmp_path / "cubic.py").write_text(code, "utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    method = importlib.import_module("cubic").Cubic(0.3)
+    boxes, scores = [[0, 0, 2, 1], [0, 0, 1, 1], [0, 0, 1, 1]], [0.9, 0.8, 0.5]
+    kept = nonmax.suppress(boxes, scores, method, labels=[0, 0, 1])
+    assert kept.scores.tolist() == pytest.approx([0.9, 0.7, 0.5])
+    assert nonmax.explain(boxes, scores, method).by.tolist() == [-1, 0, 1]
+
+
+def test_faces(tmp_path, capsys):
+    runpy.run_path(str(ROOT / "examples/faces.py"))["main"](tmp_path / "faces.png")
+    raw, low, right, high = (int(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
+    assert raw > high > right == 2 > low
+
+
+def test_onnx_yolo(tmp_path, capsys):
+    head = np.float32([[[32, 33], [16, 16], [20, 20], [10, 10], [0, 0], [0.9, 0.8]]])
+    node = onnx.helper.make_node("Constant", [], ["head"], value=onnx.numpy_helper.from_array(head))
+    pixels, output = (
+        onnx.helper.make_tensor_value_info(*v)
+        for v in (("x", 1, [1, 3, 64, 64]), ("head", 1, head.shape))
+    )
+    graph, opsets = (
+        onnx.helper.make_graph([node], "yolo", [pixels], [output]),
+        [onnx.helper.make_opsetid("", 17)],
+    )
+    onnx.save(
+        onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8), tmp_path / "m.onnx"
+    )
+    Image.new("RGB", (640, 320)).save(tmp_path / "p.png")
+    runpy.run_path(str(ROOT / "examples/onnx_yolo.py"))["main"](
+        tmp_path / "m.onnx", tmp_path / "p.png"
+    )
+    assert capsys.readouterr().out == "class 1, score 0.90, box [220, 110, 420, 210]\n"

@@ -28,4 +28,6 @@ $(BIN)/python:
 
 .venv/%.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@# Two peers bring in the OpenCV build that needs a display's libraries; this one needs none.
+	$(if $(filter dev,$*),$(BIN)/python -m pip install --quiet --force-reinstall --no-deps opencv-python-headless)
 	touch $@

@@ -81,6 +81,9 @@ def run():
     }
     methods |= {
         "Tnet": nonmax.fit(*lessons, "tnet", progress=False),
+        "Tnet, with maps at 0.3, 0.4 and 0.5": nonmax.fit(
+            *lessons, "tnet", progress=False, thresholds=(0.3, 0.4, 0.5)
+        ),
         "Crowd model": nonmax.fit(*lessons, progress=False),
     }
     heading("Overlapping digits", "Method", "Mean recall over precisions 0.5 to 1, %")

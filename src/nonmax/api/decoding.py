@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nonmax.api.letterbox import checked_size
 from nonmax.engine.picking import pick, survey
 from nonmax.errors import InputError, one_of
 from nonmax.geometry.formats import to_xyxy
-from nonmax.geometry.letterbox import checked_size
 from nonmax.types import Floats, Rows
 
 # For each layout: the channel of the first class, and the shape.

@@ -1,6 +1,5 @@
 """`Detections`: boxes with all that belongs to them."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,11 +9,11 @@ from nonmax.api import arrays
 from nonmax.api.explain import explain
 from nonmax.api.functions import DEFAULT_METHOD, require_method, suppress
 from nonmax.api.inputs import check, column, leading_shape
+from nonmax.api.letterbox import Letterbox
 from nonmax.api.solve import solve
-from nonmax.errors import InputError, examples, one_of
+from nonmax.errors import InputError, one_of
 from nonmax.geometry.formats import FORMATS, to_xyxy
-from nonmax.geometry.letterbox import checked_size, placement
-from nonmax.types import Array, Explanation, Floats, Method, Outcome
+from nonmax.types import Array, Explanation, Method, Outcome
 
 NEARBY_COLUMNS = ("nearby_x", "nearby_y", "nearby_w", "nearby_h")
 
@@ -200,41 +199,14 @@ class Detections:
             keypoints: 2 or 3 if the column `extra` holds points with so many numbers each.
             clip: Whether to clip the boxes to the picture.
         """
-        sizes = self._image_sizes(image_size)
-        corner, scale = placement(checked_size("input_size", input_size), sizes, pad)
-
-        def undone(values: Array, each: int, clip: bool) -> Array:
-            given = arrays.to_numpy("points", values)
-            points = given.reshape(len(self), math.prod(given.shape[1:]) // each, each).astype(
-                np.float64
-            )
-            places = (points[..., :2] - corner[:, None]) / scale[:, None]
-            points[..., :2] = places.clip(0, sizes[:, None]) if clip else places
-            return arrays.floats_like(points.reshape(given.shape), values)
-
-        changed = {"boxes": undone(self.boxes, 2, clip)}
+        images = np.zeros(len(self), int) if self.images is None else self.images
+        letterbox = Letterbox.of(input_size, image_size, pad, images)
+        changed = {"boxes": letterbox.undo(self.boxes, 2, clip)}
         if keypoints is not None:
-            width = math.prod(self["extra"].shape[1:]) if "extra" in self.stored else 0
-            if keypoints not in (2, 3) or not width or width % keypoints:
-                raise InputError(
-                    f"keypoints must be 2 or 3, and divide the {width} channels of extra"
-                )
-            changed["extra"] = undone(self["extra"], keypoints, False)
+            if "extra" not in self.stored:
+                raise InputError("keypoints are read from the column extra, and there is none")
+            changed["extra"] = letterbox.undo(self["extra"], keypoints, clip=False)
         return self.with_columns(**changed)
-
-    def _image_sizes(self, given: Any) -> Floats:
-        """One for all rows, or one for each."""
-        if not isinstance(given, Mapping) and np.ndim(given) < 2:
-            return checked_size("image_size", given)[None]
-        by_image = given if isinstance(given, Mapping) else dict(enumerate(given))
-        images, inverse = arrays.distinct_values(
-            "images", [0] * len(self) if self.images is None else self.images
-        )
-        if missing := [image for image in images if image not in by_image]:
-            raise InputError(f"image_size lacks the images {examples(missing)}")
-        return np.reshape(
-            [checked_size("image_size", by_image[image]) for image in images], (-1, 2)
-        )[inverse]
 
     def outcome(self, method: Method, **keywords: Any) -> Outcome:
         """A method's decision as it stands, with no rows gathered."""

@@ -8,6 +8,7 @@ from typer import Argument
 import nonmax
 from nonmax.cli.options import Cuts, MethodOptions, Source
 from nonmax.cli.run import run
+from nonmax.errors import MissingExtraError
 
 
 def demo(folder: Annotated[Path, Argument(help="Where to write.")] = Path("nonmax-demo")) -> None:
@@ -26,5 +27,9 @@ def demo(folder: Annotated[Path, Argument(help="Where to write.")] = Path("nonma
     print(f"\n$ nonmax compare {raw} {true} --report {report}")
     comparison = nonmax.compare(candidates, truth)
     print(comparison)
-    nonmax.write_report(comparison, report, title="Which suppression to use: simulated crowds")
-    print(f"\nOpen {report.resolve().as_uri()}")
+    try:
+        nonmax.write_report(comparison, report, title="Which suppression to use: simulated crowds")
+    except MissingExtraError as error:
+        print(f"\nNo page was written, as {error}")
+    else:
+        print(f"\nOpen {report.resolve().as_uri()}")

@@ -154,26 +154,19 @@ def where(_: Any, mask: Any, lanes: Any, otherwise: Any) -> Any:
     return lanes(types.int64, lanes, otherwise), emit
 
 
-@intrinsic
-def truncate(_: Any, lanes: Any) -> Any:
-    """Floats as int32, which must be able to hold them."""
-    result = LanesType(types.int32)
+def _conversion(dtype: Any, instruction: str) -> Any:
+    @intrinsic
+    def convert(_: Any, lanes: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(args[0], context.get_value_type(LanesType(dtype)))
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fptosi(args[0], context.get_value_type(result))
+        return LanesType(dtype)(lanes), emit
 
-    return result(lanes), emit
+    return convert
 
 
-@intrinsic
-def widen(_: Any, lanes: Any) -> Any:
-    """Floats as float64."""
-    result = LanesType(types.float64)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fpext(args[0], context.get_value_type(result))
-
-    return result(lanes), emit
+truncate = _conversion(types.int32, "fptosi")  # which must be able to hold the floats
+widen = _conversion(types.float64, "fpext")
 
 
 @intrinsic

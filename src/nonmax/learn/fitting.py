@@ -23,6 +23,7 @@ from nonmax.truth import Truth
 from nonmax.types import Method, Training
 
 _CLASSICAL = Greedy(), Soft(), Soft(decay="linear"), Merge()
+_MOST_CANDIDATES = 2_000_000
 _TNET_OPTIONS = "cell", "thresholds", "width"
 
 
@@ -60,7 +61,7 @@ def fit(
     require_probabilities(found.scores, "a model", most=1)
     group_of = group_images(referee.aligned, groups)
     taught, held_out = hold_out(group_of, seed)
-    school, exam = referee.on_images(taught), referee.on_images(held_out)
+    school, exam = _sampled(referee.on_images(taught)), referee.on_images(held_out)
     if not len(school.aligned.candidates):
         raise InputError(
             "there are no candidates to learn from in the images that are not held out"
@@ -72,7 +73,7 @@ def fit(
         setting for method in _CLASSICAL for setting in settings_of(method, usual_grid(method))
     ]
     rival, _ = search(school, classical, metric, {}, progress)
-    all_lessons = Lessons.of(referee, training)
+    all_lessons = Lessons.of(_sampled(referee), training)
     guard = Guard.of(all_lessons.candidates())
     blank = model_type(networks=(), training=training, guard=guard, fallback=rival, **settings)
 
@@ -87,12 +88,19 @@ def fit(
         "model": own_score.to_dict(),
         "classical": {"method": repr(rival), **rival_score.to_dict()},
         "gain": gain.to_dict(),
-        "helps": gain.is_clear and (gain.value > 0) != (metric == "miss_rate"),
+        "helps": gain.helps(metric),
     }
     report["text"] = _in_words(report, rival, f"{gain}", own_score.terms(), guard)
     if progress:
         print(report["text"], flush=True)
     return dataclasses.replace(blank.taught(all_lessons, seed, titles[1]), report=report)
+
+
+def _sampled(referee: Referee) -> Referee:
+    """Evenly spaced images, where there are more candidates than training could visit."""
+    step = -(-len(referee.aligned.candidates) // _MOST_CANDIDATES)
+    images = np.arange(0, len(referee.aligned.truth.image_ids), max(step, 1))
+    return referee.on_images(images) if step > 1 else referee
 
 
 def _rounded_down(score: Any) -> float:

@@ -1,7 +1,8 @@
 """Training a small network with torch, which nothing else in `learn` needs."""
 
+import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,18 @@ class Recipe(NamedTuple):
     decay: float  # of the weights
     dropout: float  # of the inputs
     standardise: bool = True
+
+
+@contextlib.contextmanager
+def _own_settings(torch: Any) -> Iterator[None]:
+    """Gradients on, and one thread: on such small matrices more gain little, and can stall."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def train(
@@ -51,7 +64,7 @@ def train(
     def parameter(values: Any) -> Any:
         return torch.from_numpy(values.astype(np.float32)).requires_grad_()
 
-    with torch.inference_mode(False), torch.enable_grad():
+    with _own_settings(torch):
         weights = [parameter(rng.normal(0, a**-0.5, (a, b))) for a, b in itertools.pairwise(sizes)]
         weights[-1] = parameter(np.zeros(sizes[-2:]))
         biases = [parameter(np.zeros(size)) for size in sizes[1:]]

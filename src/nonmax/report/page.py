@@ -44,8 +44,7 @@ def _table(comparison: Comparison) -> str:
     header, *rows = comparison.table()
     lines = [f"<tr>{''.join(f'<th>{html.escape(cell)}</th>' for cell in header)}</tr>"]
     for trial, row in zip(comparison, rows, strict=True):
-        better = (trial.gain.value > 0) != (comparison.metric == "miss_rate")
-        kind = ("better" if better else "worse") if trial.gain.is_clear else "unclear"
+        kind = "better" if trial.gain.helps(comparison.metric) else "worse" * trial.gain.is_clear
         cells = "".join(f"<td>{html.escape(cell)}</td>" for cell in row)
         lines.append(f'<tr class="{kind}">{cells}</tr>')
     return "\n".join(lines)

@@ -34,6 +34,10 @@ class Gain(NamedTuple):
         """Whether the interval leaves out zero."""
         return self.low > 0 or self.high < 0
 
+    def helps(self, metric: str) -> bool:
+        """Whether it is clearly for the better."""
+        return self.high < 0 if metric == "miss_rate" else self.low > 0
+
     def to_dict(self) -> dict[str, float | None]:
         return {name: None if np.isnan(value) else value for name, value in self._asdict().items()}
 

@@ -51,8 +51,7 @@ class Tuning:
     def __repr__(self) -> str:
         title = METRIC_TITLES[self.metric]
         own, baseline = (100 * getattr(e, self.metric) for e in (self.evaluation, self.baseline))
-        better = (self.gain.value > 0) != (self.metric == "miss_rate")
-        verdict = "a real gain" if better else f"a loss, so keep {BASELINE}"
+        verdict = "a real gain" if self.gain.helps(self.metric) else f"a loss, so keep {BASELINE}"
         return (
             f"Best of {len(self.tried)} settings: {self.method}\n"
             f"On {len(self.held_out):,} held-out images ({self.evaluation.terms()}), {title} is "

@@ -52,7 +52,7 @@ if "learned" in parts:
 if "digits" in parts:
     digits.run()
 if "costs" in parts:
-    costs.run()
+    costs.run(data)
 peers.use_one_thread()
 if "methods" in parts:
     methods.run(real_sets)

@@ -94,10 +94,20 @@ def scoring():
     )
 
 
-def run():
+def comparing(data):
+    files = data / "crowd/test.parquet", data / "crowd/test.odgt"
+    if files[0].exists():
+        with tempfile.TemporaryDirectory() as cache:
+            cold, warm = (_process(cache, "-m", "nonmax", "compare", *files) for _ in range(2))
+        line("`nonmax compare` on crowd/test", f"{warm:.1f} s; {cold:.0f} s the first time ever")
+
+
+def run(data):
     heading("Costs", "What", "Cost")
     with tempfile.TemporaryDirectory() as folder:
         start_up(Path(folder))
         large_file(Path(folder))
     memory()
     scoring()
+    if data:
+        comparing(data)

@@ -6,7 +6,7 @@ from functools import partial
 import nonmax
 from benchmarks import peers
 from benchmarks.scenes import images_of, scene
-from benchmarks.timing import best_times, heading, line, race
+from benchmarks.timing import best_times, heading, line, microseconds, times_an_image
 from nonmax import NOH, Adaptive, Greedy, Soft
 
 
@@ -56,12 +56,12 @@ def accuracy(folder):
 def speed(model, found):
     peers.use_one_thread()
     heading("Applying the crowd model: µs", "Input", "Crowd model", "torchvision's Greedy", "Ratio")
-    race(
-        "an image of crowd/test",
-        images_of(found),
-        lambda b, s, _: partial(nonmax.suppress, b, s, model),
-        peers.with_torchvision,
-    )
+    makers = {
+        "model": lambda b, s, _: partial(nonmax.suppress, b, s, model),
+        "peer": peers.with_torchvision,
+    }
+    own, peer = times_an_image(images_of(found), makers).values()
+    line("an image of crowd/test", microseconds(own), microseconds(peer), f"{own / peer:.1f}")
     calls = {
         count: partial(nonmax.suppress, *scene("clustered", count), model)
         for count in (10**4, 10**5, 10**6)

@@ -74,7 +74,7 @@ def test_names_for_classes_and_images():
     found = suppress_head(
         head, layout="yolov5", classes=["cat", "dog"], only=["dog"], images=["a", "b"]
     )
-    numbered = suppress_head([head], layout="yolov5", classes=2, only=[1])
+    numbered = suppress_head([head], layout="yolov5", classes=2, only=torch.tensor([1]))
     assert (set(found.labels), set(found.images)) == ({"dog"}, {"a", "b"})
     assert np.array_equal(found.boxes, numbered.boxes)
 

@@ -87,7 +87,9 @@ def test_min_score_cuts_only_the_final_scores(model, unseen):
 
 def test_boxes_under_the_floor_and_dropped_rows_take_no_part(model, unseen):
     found = unseen[0][unseen[0].images == 0]
-    extra = found[:2].with_columns(scores=np.float32([model.floor / 2, np.nan]))
+    extra = found[:2].with_columns(
+        boxes=np.float32([[0, 0, 9, 9], [0, 0, np.inf, 9]]), scores=np.float32([model.floor / 2, 1])
+    )
     why = Detections.concat([found, extra]).explain(model, invalid="drop")
     assert np.array_equal(why.score[:-2], found.explain(model).score)
     assert why.reason[-2:].tolist() == ["min_score", "invalid"]

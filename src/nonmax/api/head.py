@@ -1,6 +1,6 @@
 """`suppress_head`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -119,13 +119,8 @@ def _names(argument: str, values: Any) -> Any:
 
 
 def _wanted(only: Any, labels: Sequence[Any]) -> Any:
-    chosen = set(
-        np.array(
-            only if isinstance(only, str) or not isinstance(only, Iterable) else list(only),
-            object,
-            ndmin=1,
-        ).tolist()
-    )
+    listed = list(only) if isinstance(only, Set | Iterator) else only
+    chosen = set(arrays.to_numpy("only", listed).ravel().tolist())
     if unknown := chosen - set(labels):
         raise InputError(f"only: {examples(unknown)} is not among the classes {examples(labels)}")
     return np.array([label in chosen for label in labels])

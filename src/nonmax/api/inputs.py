@@ -23,8 +23,8 @@ class Inputs(NamedTuple):
     """A call, checked. A batch is laid end to end."""
 
     given: Floats  # the boxes in their own format
-    boxes: Floats  # xyxy
-    scores: Floats  # NaN for the rows that were dropped as invalid
+    boxes: Floats  # xyxy; zeros for the rows that were dropped as invalid
+    scores: Floats  # NaN for those
     labels: Rows | None
     images: Rows | None
     columns: Mapping[str, Any]
@@ -76,6 +76,9 @@ def check(
             images = np.repeat(np.arange(batch[0]), batch[1])
         if needed or not all_valid(corners, values):
             values = without_invalid(given, corners, values, needed, format, invalid == "drop")
+            corners = (
+                np.where(np.isnan(values)[:, None], 0, corners) if invalid == "drop" else corners
+            )
         if method.multiplies_scores:
             require_probabilities(values, type(method).__name__, 1 if training else math.inf)
     except RowError as error:

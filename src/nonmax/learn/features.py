@@ -51,14 +51,9 @@ def describe(candidates: Candidates, masses: Floats) -> Floats:
     rows, count = candidates.order, len(candidates.scores)
     table, shapes = np.zeros((count, FEATURES), np.float32), np.ones((count, _SHAPE))
     boxes = candidates.boxes.astype(np.float64)
-    with np.errstate(all="ignore"):  # rows dropped as invalid hold anything
-        sides = (boxes[:, 2:] - boxes[:, :2]).clip(min=_TINY)
-        shapes[:, :2], shapes[:, 2:4], shapes[:, 4:6] = (
-            boxes[:, :2] + sides / 2,
-            sides,
-            np.log(sides),
-        )
-        shapes[:, 6], shapes[:, 7] = candidates.scores, masses
+    sides = (boxes[:, 2:] - boxes[:, :2]).clip(min=_TINY)
+    shapes[:, :2], shapes[:, 2:4], shapes[:, 4:6] = boxes[:, :2] + sides / 2, sides, np.log(sides)
+    shapes[:, 6], shapes[:, 7] = candidates.scores, masses
     table[:, LIFE : DOUBT + 1] = 1
     reduce(candidates, IOU, _NEAR, rows, _describe, shapes, table)
     _finish(shapes, table)

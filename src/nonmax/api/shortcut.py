@@ -1,6 +1,7 @@
 """The commonest call, in two microseconds: `nms` on one image's few boxes."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from nonmax.engine.ranking import rank
 from nonmax.methods.base import threshold_for
 from nonmax.types import Array
 
-_NONE = np.empty(0, np.int64)
+_NO_LABELS = np.empty(0, np.int64)
 
 
 def nms_of_few(
@@ -29,7 +30,7 @@ def nms_of_few(
     if boxes.dtype is not dtype or (dtype is not FLOAT32 and dtype is not FLOAT64):
         return None
     if labels is None:
-        labels = _NONE
+        labels = _NO_LABELS
     elif type(labels) is not np.ndarray or labels.shape != shape:
         return None
     elif labels.dtype is not INT64 or not labels.flags.carray:
@@ -44,23 +45,21 @@ def nms_of_few(
         return None
     if not (boxes.flags.carray and scores.flags.carray):
         boxes, scores = boxes.copy(), scores.copy()
-    ranked = rank(scores, floor) if shape[0] > UNRANKED else _NONE
-    threshold = threshold_for(iou, False, dtype.itemsize)
-    kept = sweep_few(boxes, scores, labels, ranked, threshold, floor)
-    if limit is None or kept is None:
-        return kept
-    return kept[:limit] if type(limit) is int and limit >= 0 else None
+    if limit is not None and (type(limit) is not int or limit < 0):
+        return None
+    rows = rank(scores, floor) if shape[0] > UNRANKED else np.empty(shape, INT64)
+    count = sweep_few(boxes, scores, labels, rows, threshold_for(iou, False, dtype.itemsize), floor)
+    return None if count < 0 else rows[: count if limit is None else min(count, limit)]
 
 
 def _of_tensors(
     boxes: Array, scores: Array, iou: Any, labels: Array, min_score: Any, limit: Any
 ) -> Array:
-    if not (arrays.is_tensor(boxes) and arrays.is_tensor(scores)):
+    if not arrays.is_tensor(boxes):
         return None
-    if scores.numel() > FEW or scores.element_size() < 4:
+    try:
+        given = boxes.numpy(), scores.numpy(), iou, labels if labels is None else labels.numpy()
+    except (AttributeError, RuntimeError, TypeError):  # not all are plain tensors on the CPU
         return None
-    if labels is not None:
-        labels = arrays.to_numpy("labels", labels)
-    corners, values = arrays.to_numpy("boxes", boxes), arrays.to_numpy("scores", scores)
-    kept = nms_of_few(corners, values, iou, labels, min_score, limit)
-    return None if kept is None else arrays.like(kept, boxes)
+    kept = nms_of_few(*given, min_score, limit)
+    return None if kept is None else sys.modules["torch"].from_numpy(kept)

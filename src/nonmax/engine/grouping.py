@@ -47,7 +47,7 @@ def gather(
     low = high = keys[0] if size else 0
     for row in range(size):
         low, high = minimum(low, keys[row]), maximum(high, keys[row])
-    bits = 8
+    bits = 7
     while 1 << bits < 2 * count and (high - low) >> bits:
         bits += 1
     last, hashed = (1 << bits) - 1, (high - low) >> bits != 0  # close keys need no hashing

@@ -17,10 +17,11 @@ def rank(scores: Floats, floor: float) -> Rows:
     """
     row_bits = len(scores).bit_length()
     order = np.empty(len(scores), np.int64)
-    order = order[: _pack(scores, floor, row_bits, order)]
+    if (count := _pack(scores, floor, row_bits, order)) < len(order):
+        order = order[:count]
     order.sort()
     if scores.itemsize == 4:  # the leading bits are all that a float32 has
-        order &= (1 << row_bits) - 1
+        _keep_rows(order, row_bits)
         return order
     alike = np.zeros(len(order), np.bool_)
     if _unpack(order, row_bits, scores, alike):
@@ -62,9 +63,14 @@ def _unpack(keys: Rows, row_bits: int, scores: Floats, alike: NDArray[np.bool_])
         if before >> row_bits == key >> row_bits:
             alike[at - 1] = alike[at] = True
             disordered |= scores[before & row_mask] < scores[key & row_mask]
-    for at in range(len(keys)):
-        keys[at] &= row_mask
+    _keep_rows(keys, row_bits)
     return disordered
+
+
+@kernel
+def _keep_rows(keys: Rows, row_bits: int) -> None:
+    for at in range(len(keys)):
+        keys[at] &= (1 << row_bits) - 1
 
 
 @inline

@@ -75,15 +75,15 @@ def _sweep(
             sweep_flat(corners, rows, start, end, reach, flags, room)
         else:
             _sweep_tree(build(corners, rows, start, end, room), reach, flags, pointer(stop))
-    return list_kept(pointer(order), len(order), flags, room)
+    return list_kept(pointer(order), len(order), kept, room)
 
 
 @inline
-def list_kept(order: Pointer, count: int, kept: Pointer, survivors: Pointer) -> int:
+def list_kept(order: Pointer, count: int, kept: Bytes, survivors: Pointer) -> int:
     found = 0
     for rank in range(count):
         row = survivors[found] = order[rank]
-        found += kept[row]
+        found += pointer(kept)[row]
     return found
 
 

@@ -27,7 +27,7 @@ def nms_of_few(
     shape, dtype = scores.shape, scores.dtype
     if len(shape) != 1 or shape[0] > FEW or boxes.shape != (shape[0], 4):
         return None
-    if boxes.dtype is not dtype or (dtype is not FLOAT32 and dtype is not FLOAT64):
+    if not (boxes.dtype is dtype is FLOAT32 or boxes.dtype == dtype in (FLOAT32, FLOAT64)):
         return None
     if labels is None:
         labels = _NO_LABELS

@@ -3,8 +3,8 @@
 Its rule has one method, `factor(selected, waiting, overlap)`, which takes two rows. A factor of 0
 removes the box. For speed it may have `factors` instead, which takes a leaf's overlaps as lanes.
 
-The index doubles as the priority queue: each node knows its *champion*, the best
-waiting box below it.
+The index doubles as the priority queue: each node knows its *champion*, the best waiting box
+below it.
 """
 
 import math
@@ -126,17 +126,7 @@ def drive(job: Job, rule: Any) -> None:
                 lowered = load(slots.scores, leaf * LANES) * factors
                 store(slots.scores, leaf * LANES, lowered)
                 if len(record) > 1:
-                    store(scratch, 0, overlaps)
-                    store(scratch, LANES, factors)
-                    for lane in range(LANES):
-                        if near >> lane & 1:
-                            blame.note(
-                                pointer(record),
-                                row,
-                                others[lane],
-                                scratch[lane],
-                                scratch[LANES + lane],
-                            )
+                    blame.note_lanes(pointer(record), row, others, overlaps, factors, scratch)
                 retire(tree, leaf, near & ((factors == 0) | (lowered < floor)))
                 _dethrone(tree, slots, champions, leaf, near)
         for slot in range(end - start):

@@ -7,7 +7,6 @@ and of equal scores the box with the lower corners ranks first.
 import copy
 import functools
 import itertools
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,10 +24,6 @@ from nonmax.jit import kernel
 from nonmax.jit.memory import pointer
 from nonmax.methods import Greedy
 from nonmax.types import Array, Floats, Method, Rows
-
-_FIELDS = operator.attrgetter(
-    "bbox.minx", "bbox.miny", "bbox.maxx", "bbox.maxy", "score.value", "category.id"
-)
 
 
 def nms(
@@ -135,8 +130,12 @@ def patch(
 
 
 def _table(objects: Sequence[Any]) -> Floats:
-    values = itertools.chain.from_iterable(map(_FIELDS, objects))
-    return np.fromiter(values, np.float64, 6 * len(objects)).reshape(-1, 6)
+    table, count = np.empty((len(objects), 6)), len(objects)
+    corners = itertools.chain.from_iterable([one.bbox.box for one in objects])
+    table[:, :4] = np.fromiter(corners, np.float64, 4 * count).reshape(count, 4)
+    table[:, 4] = np.fromiter([one.score.value for one in objects], np.float64, count)
+    table[:, 5] = np.fromiter([one.category.id for one in objects], np.int64, count)
+    return table
 
 
 def _changed(prediction: Any, box: list[float], score: float | None) -> Any:

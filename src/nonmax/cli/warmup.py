@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import nonmax
-from nonmax.dropin import onnx, opencv
+from nonmax.dropin import onnx, opencv, sahi
 from nonmax.engine.islands import LARGE
 from nonmax.learn.guard import Guard
 from nonmax.learn.network import Layer, padded
@@ -36,6 +36,7 @@ def warmup() -> None:
     nonmax.evaluate(candidates, truth)
     opencv.NMSBoxes(candidates.boxes, candidates.scores, 0, 0.9, eta=0.9)
     onnx.non_max_suppression(np.ones((1, 2, 4)), np.ones((1, 1, 2)))
+    sahi.warm_up()
     print(f"The kernels are ready ({time.perf_counter() - start:.1f} s).")
 
 

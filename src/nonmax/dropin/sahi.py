@@ -129,6 +129,12 @@ def patch(
     return Patch([(kinds, name, Postprocess) for name in kinds])
 
 
+def warm_up() -> None:
+    """Compile this module's kernel, which needs no SAHI."""
+    none = np.empty(0, np.int64)
+    _grow(np.empty((0, 4)), none, none, 0, 0.5, np.empty(0, np.bool_))
+
+
 def _table(objects: Sequence[Any]) -> Floats:
     table, count = np.empty((len(objects), 6)), len(objects)
     corners = itertools.chain.from_iterable([one.bbox.box for one in objects])

@@ -13,14 +13,18 @@ class InputError(ValueError):
 
 
 class RowError(InputError):
-    """One row of the input cannot be used."""
+    """One row of the input cannot be used. `advice` names keywords that not every caller has."""
 
-    def __init__(self, row: int, cause: str) -> None:
-        super().__init__(row, cause)
-        self.row, self.cause = row, cause
+    def __init__(self, row: int, cause: str, advice: str = "") -> None:
+        super().__init__(row, cause, advice)
+        self.row, self.cause, self.advice = row, cause, advice
+
+    def at(self, place: str) -> str:
+        """The message, with the row named as the caller knows it."""
+        return f"{place}: {self.cause}{self.advice}"
 
     def __str__(self) -> str:
-        return f"row {self.row}: {self.cause}"
+        return self.at(f"row {self.row}")
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:

@@ -8,6 +8,7 @@ from nonmax.api import arrays
 from nonmax.api.functions import DEFAULT_METHOD, require_method
 from nonmax.api.inputs import check
 from nonmax.api.solve import solve
+from nonmax.engine.grouping import leading
 from nonmax.engine.tree import MOST_BOXES
 from nonmax.types import Array, Explanation, Method
 
@@ -51,7 +52,8 @@ def explain(
     reasons[inputs.scores < np.float64(inputs.entry)] = _MIN_SCORE
     reasons[np.isnan(inputs.scores)] = _INVALID
     reasons[outcome.kept] = _LIMIT
-    reasons[outcome.kept if limit is None else solve(inputs, method).kept] = _KEPT
+    image_of = np.zeros_like(outcome.kept) if inputs.images is None else inputs.images[outcome.kept]
+    reasons[outcome.kept[leading(image_of, inputs.limit)]] = _KEPT
 
     by = outcome.by
     if inputs.batch:

@@ -9,7 +9,7 @@ from nonmax.api import arrays
 from nonmax.api.decoding import LAYOUTS, Decoded, by_anchor, decode
 from nonmax.api.detections import Detections
 from nonmax.api.functions import DEFAULT_METHOD, nms, require_method, suppress
-from nonmax.api.inputs import checked_min_score
+from nonmax.api.inputs import checked_min_score, entry_floor
 from nonmax.errors import InputError, RowError, examples, whole_number
 from nonmax.methods import Greedy
 from nonmax.types import Array, Method
@@ -59,9 +59,7 @@ def suppress_head(
 
     own_type = output.dtype if (tensor := arrays.is_tensor(output)) else head.dtype
     floor = arrays.score_floor(checked_min_score(min_score), own_type)
-    entry = (
-        arrays.score_floor(method.training.floor, own_type) if method and method.training else floor
-    )
+    entry = entry_floor(method, floor, own_type)
     found = decode(head, layout, count, entry, multi_label, input_size)
     if only is not None:
         wanted = _wanted(only, range(count) if names is None else names.tolist())
@@ -103,9 +101,7 @@ def settle(
         kept = suppress(found.boxes, found.scores, method, min_score=floor, **keywords)
     except RowError as error:
         place = f"image {found.origins[1, error.row]}, anchor {found.origins[2, error.row]}"
-        raise InputError(
-            f"{place}: {error.cause.partition('; invalid=')[0].partition('; if the')[0]}"
-        ) from None
+        raise InputError(f"{place}: {error.cause}") from None
     return found.only(kept.indices)._replace(boxes=kept.boxes, scores=kept.scores)
 
 

@@ -60,12 +60,11 @@ def check(
     needed = {name: _needed(name, columns.get(name), method, shape) for name in method.needs}
 
     try:
-        columns, entry = needed, floor
+        columns = needed
         if labels is not None:
             labels = column("labels", labels, shape)
         if training := method.training:
             columns = {**needed, "label": known_labels(training, labels, len(values))}
-            entry = arrays.score_floor(training.floor, score_type)
         if labels is not None:
             labels = arrays.to_keys("labels", labels)
         if images is not None:
@@ -85,7 +84,8 @@ def check(
         if not batch:
             raise
         image, row = divmod(error.row, batch[1])
-        raise InputError(f"image {image}, row {row}: {error.cause}") from None
+        raise InputError(error.at(f"image {image}, row {row}")) from None
+    entry = entry_floor(method, floor, score_type)
     return Inputs(given, corners, values, labels, images, columns, entry, floor, limit, batch)
 
 
@@ -118,6 +118,11 @@ def known_labels(training: Training, labels: Array, count: int) -> Rows:
             row, f"the model has not seen the label {values[inverse[row]]!r}; it knows {own}"
         )
     return codes
+
+
+def entry_floor(method: Method | None, floor: float, dtype: Any) -> float:
+    """The least score that takes part: a learned method's own floor, else that of the results."""
+    return arrays.score_floor(method.training.floor, dtype) if method and method.training else floor
 
 
 def checked_min_score(min_score: Any) -> float:
@@ -187,11 +192,11 @@ def without_invalid(
     for name, values in {"box": given, "score": scores, **columns}.items():
         if not np.isfinite(values[row]).all():
             flaw = "NaN" if np.isnan(values[row]).any() else "infinity"
-            raise RowError(row, f"the {name} {_text(values[row])} holds {flaw}{DROP_HINT}")
+            raise RowError(row, f"the {name} {_text(values[row])} holds {flaw}", DROP_HINT)
     if (box[2:] < (box[:2] if format == "xyxy" else 0)).any():
         hint = '; if the last two are width and height, use format="xywh"' * (format == "xyxy")
-        raise RowError(row, f"the box {_text(box)} has a negative size{hint}{DROP_HINT}")
-    raise RowError(row, f"the area of the box {_text(box)} overflows {box.dtype}{DROP_HINT}")
+        raise RowError(row, f"the box {_text(box)} has a negative size", hint + DROP_HINT)
+    raise RowError(row, f"the area of the box {_text(box)} overflows {box.dtype}", DROP_HINT)
 
 
 def _text(values: Floats) -> str:

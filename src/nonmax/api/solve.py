@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from nonmax.api.inputs import Inputs
-from nonmax.engine.grouping import group
+from nonmax.engine.grouping import group, leading
 from nonmax.engine.ranking import rank
 from nonmax.engine.threads import get_threads, run_all
 from nonmax.types import Bytes, Candidates, Method, Outcome, Rows
@@ -81,8 +81,7 @@ def _solve_images(
         outcome = _apply(chunk, keys, method, explain, stop)
         kept = outcome.kept[np.argsort(image_of[outcome.kept], kind="stable")]
         if len(kept) > inputs.limit:
-            place = np.arange(len(kept)) - np.searchsorted(image_of[kept], image_of[kept])
-            kept = kept[place < inputs.limit]
+            kept = kept[leading(image_of[kept], inputs.limit)]
         by = None if outcome.by is None else np.where(outcome.by < 0, -1, rows[outcome.by])
         return rows, outcome._replace(kept=rows[kept], by=by)
 

@@ -65,9 +65,7 @@ class Source:
         try:
             yield sheet
         except RowError as error:
-            raise InputError(
-                f"{self.detections}: {sheet.locate(error.row)}: {error.cause}"
-            ) from None
+            raise InputError(error.at(f"{self.detections}: {sheet.locate(error.row)}")) from None
 
 
 @dataclass

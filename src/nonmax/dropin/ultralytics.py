@@ -13,6 +13,7 @@ from nonmax.api import arrays
 from nonmax.api.decoding import by_anchor, decode
 from nonmax.api.functions import greedy, require_method
 from nonmax.api.head import settle
+from nonmax.api.inputs import entry_floor
 from nonmax.dropin.lenient import named
 from nonmax.dropin.patching import Patch
 from nonmax.engine.ranking import rank
@@ -58,9 +59,8 @@ def non_max_suppression(
     count = nc or output.shape[1] - 4
     head = by_anchor(arrays.to_numpy("prediction", output), "yolov8", count)
     method = method or greedy(number("iou_thres", iou_thres, 0, 1))
-    entry = floor = _just_over(number("conf_thres", conf_thres, 0, 1), output.dtype)
-    if method.training:
-        entry = arrays.score_floor(method.training.floor, output.dtype)
+    floor = _just_over(number("conf_thres", conf_thres, 0, 1), output.dtype)
+    entry = entry_floor(method, floor, output.dtype)
     found = decode(head, "yolov8", count, entry, multi_label, strict=False)
     if classes is not None:
         found = found.only(np.flatnonzero(np.isin(found.origins[0], classes)))

@@ -1,11 +1,15 @@
 """Gathering the rows that have equal keys: a hash table, then a counting sort."""
 
-import numpy as np
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from nonmax.engine.ranking import rank
 from nonmax.jit import inline, kernel
 from nonmax.jit.lanes import maximum, minimum
 from nonmax.jit.memory import Pointer, carve, pointer
-from nonmax.types import Bytes, Groups, Rows
+from nonmax.types import Bytes, Candidates, Floats, Groups, Rows
 
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # spreads consecutive keys evenly
 
@@ -19,9 +23,23 @@ def group(keys: Rows | None, rows: Rows) -> Groups:
     return Groups(members, starts[: count + 1].copy())
 
 
-def regroup(groups: Groups, rows: Rows, count: int) -> Groups:
-    """The same groups of `count` rows, for some of their members or in another order."""
-    return group(group_numbers(groups, count), rows)
+def in_order(candidates: Candidates, order: Rows) -> Candidates:
+    """The same groups, for some of their members or in another order."""
+    numbers = group_numbers(candidates.groups, len(candidates.scores))
+    return candidates._replace(order=order, groups=group(numbers, order))
+
+
+def rescored(candidates: Candidates, scores: Floats) -> Candidates:
+    """The same rows, ranked by new scores. Of equal ones, the better before stays first."""
+    order = candidates.order[rank(scores[candidates.order], -np.inf)]
+    return in_order(candidates._replace(scores=scores), order)
+
+
+def leading(keys: NDArray[Any], most: int) -> NDArray[np.bool_]:
+    """A mask of the first `most` of each key, where equal keys lie together."""
+    mask = np.ones(len(keys), np.bool_)
+    mask[most:] = keys[most:] != keys[: max(len(keys) - most, 0)]
+    return mask
 
 
 def group_numbers(groups: Groups, count: int) -> Rows:

@@ -55,7 +55,7 @@ class Sheet:
                 scores = without_invalid(given, corners, scores, {}, sheet.layout.format, drop)
                 sheet = sheet._only(pl.Series(~np.isnan(scores)))
         except RowError as error:
-            raise InputError(f"{sheet.locate(error.row)}: {error.cause}") from None
+            raise InputError(error.at(sheet.locate(error.row))) from None
         dropped = len(self.frame) - len(sheet.frame)
         return replace(sheet, dropped=dropped) if dropped else sheet
 
@@ -160,7 +160,7 @@ class Sheet:
         ]
         if holed and not drop:
             row, name = min((hole.arg_true()[0], hole.name) for hole in holed)
-            raise RowError(row, f"{name} is missing{DROP_HINT}")
+            raise RowError(row, f"{name} is missing", DROP_HINT)
         return self._only(pl.select(~pl.any_horizontal(holed)).to_series()) if holed else self
 
     def _only(self, mask: pl.Series) -> "Sheet":

@@ -32,15 +32,15 @@ class Lessons(NamedTuple):
     @staticmethod
     def of(referee: Referee, training: Training) -> "Lessons":
         aligned = referee.aligned
-        found, truth, width = aligned.candidates, aligned.truth, len(aligned.source.label_ids) + 1
+        found, truth = aligned.candidates, aligned.truth
         return Lessons(
             np.array(found.boxes),
             np.array(found.scores),
             known_labels(training, found.labels, len(found)),
             found.images,
-            found.images * width + aligned.like_truth(found).labels,
+            aligned.keys(aligned.like_truth(found)),
             truth.boxes / np.tile(aligned.scales, 2)[truth.images],
-            truth.images * width + truth.labels,
+            aligned.keys(truth),
             ~truth.ignore,
             len(training.labels) or 1,
             (0.5, 0.6, 0.7, 0.8, 0.9) if referee.protocol == "coco" else (0.5,),

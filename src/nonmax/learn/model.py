@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from nonmax.engine import blame
-from nonmax.engine.grouping import regroup
+from nonmax.engine.grouping import in_order, rescored
 from nonmax.engine.ranking import rank
 from nonmax.engine.reduce import Job, drive, reduce
 from nonmax.engine.rules import rule
@@ -89,14 +89,15 @@ class Model:
 
     def apply(self, candidates: Candidates) -> Outcome:
         unfit, cause = self.guard.unfit(candidates)
-        scores, boxes = self.judge(_only(candidates, ~unfit))
+        judged = _only(candidates, ~unfit)
+        scores, boxes = self.judge(judged)
         taking_part = np.zeros(len(scores), bool)
         taking_part[candidates.order] = True
         scores = np.where(taking_part, scores, candidates.scores)
         ranked = np.where(taking_part, scores, np.nan)
         outcome = Outcome(rank(ranked, candidates.floor), np.nan_to_num(scores), boxes)
         if candidates.explain:
-            outcome = _blamed(_only(candidates, ~unfit), outcome)
+            outcome = _blamed(judged, outcome)
         if cause:
             self.warn(cause, f"{self.fallback} stands in for the model there")
             rest = _only(candidates, unfit & (candidates.scores >= np.float64(candidates.floor)))
@@ -110,10 +111,9 @@ class Model:
 
 
 def _only(candidates: Candidates, mask: Any) -> Candidates:
-    if mask.all():
-        return candidates
-    order = candidates.order[mask[candidates.order]]
-    return candidates._replace(order=order, groups=regroup(candidates.groups, order, len(mask)))
+    return (
+        candidates if mask.all() else in_order(candidates, candidates.order[mask[candidates.order]])
+    )
 
 
 def _patched(outcome: Outcome, other: Outcome, mask: Any, candidates: Candidates) -> Outcome:
@@ -141,13 +141,10 @@ def _patched(outcome: Outcome, other: Outcome, mask: Any, candidates: Candidates
 def _blamed(candidates: Candidates, outcome: Outcome) -> Outcome:
     """A network names no culprit, so blame the better box with the most overlap times score."""
     assert outcome.scores is not None
-    order = candidates.order[rank(outcome.scores[candidates.order], -np.inf)]
-    ranked = candidates._replace(
-        order=order, groups=regroup(candidates.groups, order, len(outcome.scores))
-    )
+    ranked = rescored(candidates, outcome.scores)
     record = blame.blank(candidates)
-    reduce(ranked, IOU, 0.0, order, _blame, outcome.scores, record)
-    _, _, _, by, overlap = blame.outcome(order, outcome.scores, record)
+    reduce(ranked, IOU, 0.0, ranked.order, _blame, outcome.scores, record)
+    _, _, _, by, overlap = blame.outcome(ranked.order, outcome.scores, record)
     assert by is not None and overlap is not None
     lowered = outcome.scores < candidates.scores
     return outcome._replace(by=np.where(lowered, by, -1), overlap=overlap * lowered)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nonmax.engine.grouping import regroup
+from nonmax.engine.grouping import rescored
 from nonmax.engine.ranking import rank
 from nonmax.learn import features
 from nonmax.learn.lessons import Lessons
@@ -53,10 +53,7 @@ def first_stage(candidates: Candidates) -> Stage:
 def second_stage(first: Stage, network: Network) -> Stage:
     outputs, before = first.outputs(network), first.candidates
     boxes, scores = first.result(outputs)
-    order = before.order[rank(scores[before.order], -math.inf)]
-    candidates = before._replace(
-        boxes=boxes, scores=scores, order=order, groups=regroup(before.groups, order, len(scores))
-    )
+    candidates = rescored(before._replace(boxes=boxes), scores)
     described = features.describe(candidates, before.scores)
     return Stage(
         candidates,

@@ -14,9 +14,9 @@ from nonmax.geometry.overlap import box_in_row, remoteness
 from nonmax.jit import kernel
 from nonmax.jit.memory import Pointer, pointer
 from nonmax.methods.base import Thresholded, threshold_for
+from nonmax.methods.decaying import gaussian
 from nonmax.methods.merge import blend
 from nonmax.methods.removal import culled, swept
-from nonmax.methods.soft import gaussian
 from nonmax.types import Candidates, Floats, Outcome, Rows
 
 _VOTING_OVERLAP = 0.8

@@ -8,16 +8,14 @@ from nonmax.engine import blame
 from nonmax.engine.ranking import rank
 from nonmax.engine.reduce import Job, drive, reduce
 from nonmax.engine.rules import rule
-from nonmax.errors import one_of, positive
 from nonmax.jit import kernel
 from nonmax.jit.memory import Pointer, pointer
-from nonmax.methods.base import Base
-from nonmax.methods.soft import DECAYS, gaussian
+from nonmax.methods.decaying import Decaying, gaussian
 from nonmax.types import Candidates, Floats, Outcome
 
 
 @dataclass(frozen=True, repr=False)
-class Matrix(Base):
+class Matrix(Decaying):
     """Soft in one step: a score is lowered by the harshest of the higher-ranked boxes.
 
     Each of those counts f(o) / f(c), where f is Soft's factor and c is the most that it is itself
@@ -25,18 +23,6 @@ class Matrix(Base):
 
     Wang et al., "SOLOv2: Dynamic and Fast Instance Segmentation", NeurIPS 2020.
     """
-
-    decay: str = "gaussian"
-    sigma: float = 0.5
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check("decay", one_of, DECAYS)
-        self.check("sigma", positive)
-
-    @property
-    def multiplies_scores(self) -> bool:
-        return True
 
     def apply(self, candidates: Candidates) -> Outcome:
         count, linear = len(candidates.scores), self.decay == "linear"

@@ -8,7 +8,7 @@ from nonmax.geometry.overlap import box_in_row, relative
 from nonmax.jit import kernel
 from nonmax.jit.memory import Pointer, pointer
 from nonmax.methods.base import Thresholded
-from nonmax.methods.soft import gaussian
+from nonmax.methods.decaying import gaussian
 from nonmax.types import Candidates, Floats, Outcome
 
 

@@ -1,25 +1,19 @@
-import math
-import sys
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from nonmax.engine.decay import Job, decay, drive
 from nonmax.engine.rules import rule
-from nonmax.errors import one_of, positive
-from nonmax.jit import inline, kernel
+from nonmax.jit import kernel
 from nonmax.jit.exponential import exp
 from nonmax.jit.lanes import Lanes
 from nonmax.jit.memory import Pointer
 from nonmax.methods.base import Thresholded
+from nonmax.methods.decaying import Decaying
 from nonmax.types import Candidates, Outcome
-
-DECAYS = ("gaussian", "linear")
-
-_LEAST_FACTOR = sys.float_info.min
 
 
 @dataclass(frozen=True, repr=False)
-class Soft(Thresholded):
+class Soft(Decaying, Thresholded):
     """The best box lowers the scores of those that overlap it by o, over `iou`, and so on.
 
     The factor is exp(-o² / sigma), or 1 - o with `decay="linear"`. Little is removed unless the
@@ -29,27 +23,10 @@ class Soft(Thresholded):
     """
 
     iou: float = 0.0
-    decay: str = "gaussian"
-    sigma: float = 0.5
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check("decay", one_of, DECAYS)
-        self.check("sigma", positive)
-
-    @property
-    def multiplies_scores(self) -> bool:
-        return True
 
     def apply(self, candidates: Candidates) -> Outcome:
         threshold, linear = self.threshold(candidates), self.decay == "linear"
         return decay(candidates, self.measure, threshold, _soft, linear, self.sigma)
-
-
-@inline
-def gaussian(square: float, sigma: float) -> float:
-    """exp(-square / sigma), but never 0, which would remove a box."""
-    return max(math.exp(-square / sigma), _LEAST_FACTOR)
 
 
 @rule

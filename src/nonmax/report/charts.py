@@ -100,7 +100,7 @@ def _thresholds(axes: Any, comparison: Comparison, _: Sequence[Trial]) -> None:
 
 def _crowding(axes: Any, comparison: Comparison, trials: Sequence[Trial]) -> None:
     truth, counted = comparison.referee.aligned.truth, trials[0].evaluation.matches().counted
-    keys = truth.labels * len(truth.image_ids) + truth.images
+    keys = comparison.referee.aligned.keys(truth)
     band = np.digitize(crowding(truth.boxes[counted], keys[counted])[0], _CROWDING) - 1
     bands, inverse, sizes = np.unique(band, return_inverse=True, return_counts=True)
     for trial in trials:

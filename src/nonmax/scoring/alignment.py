@@ -39,6 +39,11 @@ class Aligned(NamedTuple):
         boxes = found.boxes * np.tile(self.scales, 2)[found.images]
         return Detections(boxes, found.scores, found[_TRUE_LABEL], found.images)
 
+    def keys(self, boxes: Detections | Truth) -> Rows:
+        """A number for each pair of image and label, for the truth or for what is `like_truth`."""
+        keys: Rows = boxes.labels * len(self.truth.image_ids) + boxes.images
+        return keys
+
     def on_images(self, images: Rows) -> "Aligned":
         """For some of the images only."""
         found, truth = self.candidates, self.truth
@@ -160,7 +165,7 @@ def _checked(what: str, boxes: Array, scores: Array) -> tuple[Floats, Floats]:
     try:
         inputs = check(boxes, scores, Greedy(), None, None, None, None, "xyxy", "raise", {})
     except RowError as error:
-        raise InputError(f"{what}, row {error.row}: {error.cause.partition(';')[0]}") from None
+        raise InputError(f"{what}, row {error.row}: {error.cause}") from None
     return inputs.boxes, inputs.scores
 
 

@@ -22,7 +22,7 @@ class Coco:
         self.library = require("hotcoco", "the COCO protocol")
         truth = self.truth = aligned.truth
         self.counted, self.most = ~truth.ignore, max_detections or _USUAL_MOST
-        pairs = (truth.labels * len(truth.image_ids) + truth.images)[self.counted]
+        pairs = aligned.keys(truth)[self.counted]
         fullest = np.unique(pairs, return_counts=True)[1].max(initial=0)
         if max_detections is None and fullest > _USUAL_MOST:
             raise InputError(

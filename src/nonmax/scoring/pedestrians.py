@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nonmax.api.detections import Detections
+from nonmax.engine.grouping import leading
 from nonmax.engine.ranking import rank
 from nonmax.errors import InputError, one_of
 from nonmax.geometry.overlap import exclusive
@@ -31,6 +32,7 @@ class Pedestrians:
 
     def __init__(self, aligned: Aligned, subset: str | None, max_detections: int | None) -> None:
         truth = self.truth = aligned.truth
+        self.keys = aligned.keys
         self.subset, self.most, self.counted = subset, max_detections, ~truth.ignore
         self.frames = np.nan_to_num(aligned.frames, nan=np.inf)
         if subset is not None:
@@ -49,14 +51,14 @@ class Pedestrians:
         truth, counted, images = self.truth, self.counted, len(self.truth.image_ids)
         found = found[self._ranked(found)]
         true_boxes = self._clip(truth.boxes, truth.images)
-        keys = truth.labels * images + truth.images
+        keys = self.keys(truth)
         objects, regions = (
             (true_boxes[counted], keys[counted]),
             (true_boxes[~counted], keys[~counted]),
         )
         threshold = float(exclusive(0.5, self.subset is not None, np.float64))
         boxes = self._clip(found.boxes, found.images)
-        taken = match(boxes, found.labels * images + found.images, *objects, *regions, threshold)
+        taken = match(boxes, self.keys(found), *objects, *regions, threshold)
         ranking = Ranking(
             taken[taken != IGNORED] >= 0, found.images[taken != IGNORED], truth.images[counted]
         )
@@ -83,9 +85,7 @@ class Pedestrians:
         rows = rows[rank(found.scores[rows], -math.inf)]
         if self.most is not None:
             by_image = np.argsort(found.images[rows], kind="stable")
-            images = found.images[rows[by_image]]
-            place = np.arange(len(rows)) - np.searchsorted(images, images)
-            rows = rows[np.sort(by_image[place < self.most])]
+            rows = rows[np.sort(by_image[leading(found.images[rows[by_image]], self.most)])]
         if self.subset is not None:
             lowest, highest, _, _ = SUBSETS[self.subset]
             heights = (found.boxes[rows, 3] - found.boxes[rows, 1]).round(9)  # y + h - y is not h

@@ -8,7 +8,6 @@ from typer.testing import CliRunner
 
 import benchmarks  # noqa: F401 (keeps Ultralytics offline)
 import nonmax
-from nonmax.cli import app
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.register_profile("thorough", deadline=None, database=None, max_examples=1500)
@@ -27,6 +26,8 @@ def data():
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
     """Runs the command in an empty folder, and returns what it printed."""
+    from nonmax.cli import app  # needs polars, which `make test-gpu` does not
+
     monkeypatch.chdir(tmp_path)
 
     def run(line, fails=False):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nonmax.files import read, read_truth, write
     from nonmax.learn import CrowdModel, Tnet, UnfitCandidatesWarning, fit, load
     from nonmax.report import write_report
+    from nonmax.scale import merge_tiles
     from nonmax.scoring import Comparison, Evaluation, Tuning, compare, evaluate, simulate, tune
 
 __version__ = "0.1.0"
@@ -50,6 +51,7 @@ __all__ = [
     "fit",
     "get_threads",
     "load",
+    "merge_tiles",
     "nms",
     "read",
     "read_truth",
@@ -68,6 +70,7 @@ _LAZY = {
     **dict.fromkeys(["evaluate", "compare", "tune", "simulate"], "scoring"),
     **dict.fromkeys(["Evaluation", "Comparison", "Tuning"], "scoring"),
     "write_report": "report",
+    "merge_tiles": "scale",
     **dict.fromkeys(["fit", "load", "CrowdModel", "Tnet", "UnfitCandidatesWarning"], "learn"),
 }
 
@@ -76,8 +79,8 @@ if sys.modules.get("torch") is not None:
 
 
 def __getattr__(name: str) -> Any:
-    if name == "dropin":
-        return importlib.import_module("nonmax.dropin")
+    if name in ("dropin", "detector"):
+        return importlib.import_module(f"nonmax.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module 'nonmax' has no attribute {name!r}")
     return getattr(importlib.import_module(f"nonmax.{_LAZY[name]}"), name)

@@ -6,7 +6,7 @@ import sys
 import typer
 
 import nonmax
-from nonmax.cli import demo, explain, fit, run, scoring, warmup
+from nonmax.cli import demo, detect, explain, fit, run, scoring, tiles, train, warmup
 from nonmax.cli.wiring import command
 
 app = typer.Typer(
@@ -25,6 +25,9 @@ for _function in (
     scoring.compare,
     scoring.tune,
     fit.fit,
+    tiles.merge_tiles,
+    train.train,
+    detect.detect,
     demo.demo,
     warmup.warmup,
 ):

@@ -1,0 +1,2 @@
+def merge_tiles() -> None:
+    raise NotImplementedError

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nonmax.api import arrays
+from nonmax.api import arrays, cuda
 from nonmax.api.inputs import check
 from nonmax.api.shortcut import nms_of_few
 from nonmax.api.solve import solve
@@ -62,7 +62,10 @@ def nms(
         if kept is not None:
             return kept
     method = greedy(iou if type(iou) is float else number("iou", iou, 0, 1))
-    inputs = check(boxes, scores, method, labels, images, min_score, limit, format, invalid, {})
+    call = boxes, scores, method, labels, images, min_score, limit, format, invalid
+    if cuda.serves(boxes, method) and (kept := cuda.suppress(*call, only_indices=True)) is not None:
+        return kept
+    inputs = check(*call, {})
     kept = solve(inputs, method).kept
     if inputs.batch:
         return [arrays.like(kept[part] - at, boxes) for at, part in _images(kept, inputs.batch)]
@@ -93,10 +96,10 @@ def suppress(
     """
     require_method(method)
     boxes, scores = arrays.as_array("boxes", boxes), arrays.as_array("scores", scores)
-    columns = {"density": density, "nearby": nearby}
-    inputs = check(
-        boxes, scores, method, labels, images, min_score, limit, format, invalid, columns
-    )
+    call = boxes, scores, method, labels, images, min_score, limit, format, invalid
+    if cuda.serves(boxes, method) and (result := cuda.suppress(*call, density)) is not None:
+        return result
+    inputs = check(*call, {"density": density, "nearby": nearby})
     outcome = solve(inputs, method)
     kept = outcome.kept
     if outcome.scores is None:

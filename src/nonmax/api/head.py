@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nonmax.api import arrays
+from nonmax.api import arrays, cuda
 from nonmax.api.decoding import LAYOUTS, Decoded, by_anchor, decode
 from nonmax.api.detections import Detections
 from nonmax.api.functions import DEFAULT_METHOD, nms, require_method, suppress
@@ -52,31 +52,36 @@ def suppress_head(
         output = output[0]  # as onnxruntime returns it
     names = None if type(classes) is int or np.ndim(classes) == 0 else _names("classes", classes)
     count = whole_number("classes", classes if names is None else len(names), 1)
-    head = by_anchor(arrays.to_numpy("the head", output), layout, count)
+    output = arrays.as_array("the head", output)
+    on_device = cuda.serves(output, method)
+    head = by_anchor(
+        cuda.stand_in(output) if on_device else arrays.to_numpy("the head", output), layout, count
+    )
     image_names = None if images is None else _names("images", images)
     if image_names is not None and len(image_names) != len(head):
         raise InputError(f"images has {len(image_names)} names for a batch of {len(head)}")
 
-    own_type = output.dtype if (tensor := arrays.is_tensor(output)) else head.dtype
-    floor = arrays.score_floor(checked_min_score(min_score), own_type)
-    entry = entry_floor(method, floor, own_type)
-    found = decode(head, layout, count, entry, multi_label, input_size)
+    floor = arrays.score_floor(checked_min_score(min_score), output.dtype)
+    wishes = layout, count, entry_floor(method, floor, output.dtype), multi_label, input_size
+    head, found = cuda.decode(output, *wishes) if on_device else (head, decode(head, *wishes))
     if only is not None:
         wanted = _wanted(only, range(count) if names is None else names.tolist())
-        found = found.only(np.flatnonzero(wanted[found.origins[0]]))
+        found = found.only(np.flatnonzero(_named(wanted, found.origins[0])))
     if method is not None:
         labels = (
             names[found.origins[0]] if names is not None and method.training else found.origins[0]
         )
         found = settle(found, method, None if agnostic else labels, len(head), floor, limit)
 
-    labels = found.origins[0] if names is None else names[found.origins[0]]
-    image_of = found.origins[1] if image_names is None else image_names[found.origins[1]]
+    labels, image_of = _named(names, found.origins[0]), _named(image_names, found.origins[1])
     columns = [found.boxes, found.scores, labels, image_of]
     if head.shape[2] > (end := LAYOUTS[layout][0] + count):
         columns.append(found.extra(head, end))
-    if tensor:
-        columns = [arrays.like(c, output) if c.dtype.kind in "fi" else c for c in columns]
+    if type(output) is not np.ndarray:
+        columns = [
+            arrays.like(c, output) if type(c) is np.ndarray and c.dtype.kind in "fi" else c
+            for c in columns
+        ]
     boxes, scores, labels, image_of, *extra = columns
     return Detections.of_checked(
         boxes, scores, labels, image_of, {"extra": extra[0]} if extra else {}
@@ -103,6 +108,10 @@ def settle(
         place = f"image {found.origins[1, error.row]}, anchor {found.origins[2, error.row]}"
         raise InputError(f"{place}: {error.cause}") from None
     return found.only(kept.indices)._replace(boxes=kept.boxes, scores=kept.scores)
+
+
+def _named(names: Any, numbers: Array) -> Array:
+    return numbers if names is None else names[arrays.to_numpy("numbers", numbers)]
 
 
 def _names(argument: str, values: Any) -> Any:

@@ -1,0 +1,198 @@
+"""The front door for CUDA tensors.
+
+Anything unusual or wrong gives None. The CPU path then takes the call, or names its fault.
+"""
+
+import functools
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from nonmax.api import arrays, decoding
+from nonmax.api.decoding import LAYOUTS, Decoded, _off_the_grid, by_anchor
+from nonmax.api.inputs import checked_min_score
+from nonmax.engine.tree import MOST_BOXES
+from nonmax.errors import InputError, whole_number
+from nonmax.methods import Adaptive, Cluster, Fast, Greedy, Matrix
+from nonmax.types import Array, Kept, Method
+
+_METHODS = (Greedy, Adaptive, Fast, Matrix, Cluster)
+_LEAST_TRITON, _LEAST_CAPABILITY = "3.6", (8, 0)
+
+
+def serves(values: Array, method: Method | None) -> bool:
+    """Whether the kernels are the way to run a method on this array."""
+    known = method is None or type(method) in _METHODS
+    return (
+        known
+        and type(values) is not np.ndarray
+        and arrays.is_tensor(values)
+        and runs_on(values.device)
+    )
+
+
+@functools.cache
+def runs_on(device: Any) -> bool:
+    torch = sys.modules["torch"]
+    if device.type != "cuda" or torch.version.hip:
+        return False
+    try:
+        import triton
+    except ImportError:
+        return False
+    version = torch.torch_version.TorchVersion(triton.__version__)
+    if version < _LEAST_TRITON or torch.cuda.get_device_capability(device) < _LEAST_CAPABILITY:
+        return False
+    try:
+        triton.runtime.driver.active.get_current_target()  # compiles Triton's own glue
+    except Exception as error:  # most often, for want of a C compiler or Python's headers
+        warnings.warn(f"CUDA tensors go through the CPU, since Triton says: {error}", stacklevel=4)
+        return False
+    return True
+
+
+def suppress(
+    boxes: Array,
+    scores: Array,
+    method: Method,
+    labels: Array,
+    images: Array,
+    min_score: float | None,
+    limit: int | None,
+    format: str,
+    invalid: str,
+    density: Array = None,
+    only_indices: bool = False,
+) -> Any:
+    """As `nonmax.suppress`, or as `nonmax.nms` with `only_indices`."""
+    from nonmax.gpu.index import Call
+    from nonmax.gpu.solve import solve
+
+    torch, shape = sys.modules["torch"], boxes.shape[:-1]
+    if not (
+        arrays.is_tensor(scores)
+        and (scores.shape, scores.device) == (shape, boxes.device)
+        and scores.is_floating_point()
+        and not (boxes.dtype is torch.bool or boxes.is_complex())
+        and (len(shape) == 1 or (len(shape) == 2 and images is None))
+        and boxes.shape[-1] == 4
+        and 0 < scores.numel() <= MOST_BOXES
+        and format in ("xyxy", "xywh", "cxcywh")
+        and invalid in ("raise", "drop")
+    ):
+        return None
+    try:
+        labels, images = (v if v is None else _keys(v, scores) for v in (labels, images))
+        density = _numbers(density, scores) if method.needs else None
+    except InputError:
+        return None
+    if len(shape) == 2:
+        images = torch.arange(shape[0], device=boxes.device).repeat_interleave(shape[1])
+        boxes, scores = boxes.reshape(-1, 4), scores.reshape(-1)
+    floor = arrays.score_floor(checked_min_score(min_score), scores.dtype)
+    limit = limit if limit is None else whole_number("limit", limit, 0)
+    given = _widened(boxes), _widened(scores), labels, images, density
+    solution = solve(Call(*given, format, floor, invalid == "drop"), method, limit)
+    if solution is None:
+        return None
+
+    kept = solution.kept
+    columns = [kept]
+    if not only_indices:
+        for values, changed in ((scores, solution.scores), (boxes, solution.boxes)):
+            dtype = values.dtype if values.is_floating_point() else torch.float64
+            columns.append(values[kept] if changed is None else changed[kept].to(dtype))
+    if len(shape) == 1:
+        return kept if only_indices else Kept(*columns)
+    firsts = torch.arange(1, shape[0], device=kept.device)
+    cuts = torch.searchsorted(kept // shape[1], firsts).tolist()
+    parts = [column.tensor_split(cuts) for column in (kept % shape[1], *columns[1:])]
+    return list(parts[0] if only_indices else map(Kept, *parts))
+
+
+def _widened(values: Array) -> Array:
+    """Half and single precision run in float32, all else in float64."""
+    values = values.detach() if values.requires_grad else values
+    single = values.is_floating_point() and values.itemsize <= 4
+    return (values.float() if single else values.double()).contiguous()
+
+
+def _keys(values: Array, scores: Array) -> Array:
+    if not arrays.is_tensor(values) or values.is_floating_point():
+        array = arrays.to_numpy("labels", values)
+        values = arrays.like(arrays.to_keys("labels", array.ravel()).reshape(array.shape), scores)
+    return _column(values, scores).long()
+
+
+def _numbers(values: Array, scores: Array) -> Array:
+    if not arrays.is_tensor(values):
+        values = arrays.like(
+            arrays.to_floats("density", arrays.to_numpy("density", values)), scores
+        )
+    return _column(values.detach(), scores).double()
+
+
+def _column(values: Array, scores: Array) -> Array:
+    if values.shape != scores.shape:
+        raise InputError("the CPU path says what is wrong")
+    return values.to(scores.device).contiguous().view(-1)
+
+
+class DecodedThere(Decoded):
+    """`Decoded`, in tensors."""
+
+    def only(self, rows: Array) -> "Decoded":
+        return DecodedThere(self.boxes[rows], self.scores[rows], self.origins[:, rows])
+
+    def extra(self, head: Array, start: int) -> Array:
+        return head[self.origins[1], self.origins[2], start:].to(self.boxes.dtype)
+
+
+def stand_in(output: Array) -> Array:
+    """For checking a head's shape and type. Its memory is never touched."""
+    return (
+        np.empty(output.shape, np.float32) if output.is_floating_point() else output.cpu().numpy()
+    )
+
+
+def decode(
+    output: Array, layout: str, classes: int, floor: float, multi_label: bool, input_size: Any
+) -> tuple[Array, Decoded]:
+    """As `decoding.by_anchor` and `decoding.decode` in turn."""
+    torch = sys.modules["torch"]
+
+    def on_the_cpu() -> tuple[Array, Decoded]:
+        head = by_anchor(arrays.to_numpy("the head", output), layout, classes)
+        return head, decoding.decode(head, layout, classes, floor, multi_label, input_size)
+
+    if not output.numel():
+        return on_the_cpu()
+    head = (output[None] if output.ndim == 2 else output).detach()
+    head, first = head.mT if layout == "yolov8" else head, LAYOUTS[layout][0]
+    extremes = torch.stack(
+        [head[..., 4 : first + classes].amin(), head[..., 4 : first + classes].amax()]
+    )
+    scores, best = head[..., first : first + classes], None
+    if not multi_label:
+        scores, best = scores.max(2, keepdim=True)
+    scores = scores.to(torch.promote_types(head.dtype, torch.float32))
+    if first == 5:
+        scores = scores * head[..., 4:5]
+    least = arrays.rounded(floor, scores.dtype)
+    images, anchors, labels = (scores >= least if least >= floor else scores > least).nonzero().T
+    lowest, highest = extremes.tolist()
+    if not 0 <= lowest <= highest <= 1:
+        return on_the_cpu()
+    boxes = head[images, anchors, :4].to(scores.dtype)
+    if layout == "yolox":
+        count = head.shape[1]
+        cells = _off_the_grid(np.zeros((count, 4)), np.arange(count), count, input_size)
+        origins, strides = arrays.like(cells, head)[anchors].split(2, 1)
+        centres, sides = boxes.double().split(2, 1)
+        boxes = torch.cat([centres * strides + origins, sides.exp() * strides], 1).to(scores.dtype)
+    centres, halves = boxes[:, :2], boxes[:, 2:] / 2
+    origins = torch.stack([labels if best is None else best[images, anchors, 0], images, anchors])
+    corners = torch.cat([centres - halves, centres + halves], 1)
+    return head, DecodedThere(corners, scores[images, anchors, labels], origins)

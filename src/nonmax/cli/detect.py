@@ -1,2 +1,75 @@
-def detect() -> None:
-    raise NotImplementedError
+"""`nonmax detect`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import nonmax
+from nonmax.cli.options import Cuts, MethodOptions
+from nonmax.errors import InputError, number, whole_number
+from nonmax.files.access import output_type
+from nonmax.files.atomic import check_target
+from nonmax.scoring.pictures import every_picture, name_pictures
+
+_DRAWN_FROM = 0.5  # without --min-score
+
+
+def detect(
+    model: Annotated[Path, Argument(help="A file from nonmax train.")],
+    pictures: Annotated[list[Path], Argument(help="Pictures, or folders of them.")],
+    method: MethodOptions,
+    cuts: Cuts,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Where to write; its name sets its type.")
+    ] = None,
+    raw: Annotated[bool, Option("--raw", help="Suppress nothing: for compare and fit.")] = False,
+    draw: Annotated[Path | None, Option(help="A folder for the pictures with their boxes.")] = None,
+    truth: Annotated[Path | None, Option(help="Only this truth's images, under its ids.")] = None,
+) -> None:
+    """Find the objects in pictures, as final boxes or as raw candidates."""
+    from nonmax.detector import checkpoint, detecting, drawing  # they load torch
+
+    if raw and (method != MethodOptions() or cuts.limit is not None):
+        raise InputError("--raw suppresses nothing, so it takes no method and no --limit")
+    least = number(
+        "--min-score", detecting.FLOOR if cuts.min_score is None else cuts.min_score, 0, 1
+    )
+    if cuts.limit is not None:
+        whole_number("--limit", cuts.limit, 0)
+    if output:
+        check_target(output, folder=output_type(output, None) == "yolo")
+    elif not draw:
+        raise InputError("give --output for the boxes, --draw for pictures of them, or both")
+    if draw:
+        drawing.check_folder(draw, pictures)
+    chosen, named, detector = method.build(), name_pictures(pictures), checkpoint.load(model)
+    if lacking := set(chosen.needs) - detector.gives:
+        raise InputError(
+            f"{type(chosen).__name__} needs {' and '.join(sorted(lacking))}, but {model} was "
+            f"trained with --heads {detector.recipe.heads}"
+        )
+    paths = _of_truth(truth, pictures) if truth else named
+
+    found = detecting.detect(
+        detector, paths, floor=chosen.training.floor if chosen.training else least
+    )
+    if not raw:
+        found = found.suppress(chosen, min_score=least, limit=cuts.limit)
+    if output:
+        nonmax.write(found, output)
+    if draw:
+        targets = {path: draw / name for name, path in named.items()}
+        shown = found[found.scores >= _DRAWN_FROM] if cuts.min_score is None else found
+        drawing.draw_all(shown, {i: (p, targets[p]) for i, p in paths.items()}, detector.labels)
+    what = "candidates" if raw else f"boxes by {chosen}"
+    places = " and ".join(str(place) for place in (output, draw) if place)
+    print(
+        f"Found {len(found):,} {what} in {len(paths):,} picture{'s' * (len(paths) != 1)}: {places}"
+    )
+
+
+def _of_truth(truth: Path, pictures: list[Path]) -> dict[Any, Path]:
+    if len(pictures) > 1:
+        raise InputError("--truth goes with one folder of pictures")
+    return every_picture(pictures[0], nonmax.read_truth(truth))

@@ -1,0 +1,77 @@
+"""The methods on one detector's candidates: `python -m benchmarks.detector FOLDER`.
+
+The folder holds fit.parquet and test.parquet, from `nonmax detect --raw`, and their .odgt truth.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from torchvision.ops import box_iou
+
+import nonmax
+from benchmarks.learned import _pair as pair
+from benchmarks.learned import _row as row
+from benchmarks.timing import heading, line
+from nonmax import NOH, Adaptive, Greedy, Soft
+from nonmax.api.detections import NEARBY_COLUMNS
+from nonmax.detector import density_targets, nearby_targets
+from nonmax.detector.hallucinator import SCALED
+
+ESTIMATES = ("subnet_density", "density", *NEARBY_COLUMNS)
+
+
+def with_true_estimates(found, truth):
+    """The candidates with what perfect heads would say, and which of them are of a person."""
+    table, hits = np.zeros((len(found), len(ESTIMATES)), np.float32), np.zeros(len(found), bool)
+    for image in truth.image_ids:
+        rows = np.flatnonzero(found.images == image)
+        people = torch.tensor(truth.boxes[(truth.images == image) & ~truth.ignore]).float()
+        boxes = torch.tensor(found.boxes[rows])
+        overlap, person = box_iou(boxes, people).max(1)
+        density, offsets = nearby_targets(boxes, people)
+        unscaled = offsets / torch.tensor(SCALED.weights)
+        table[rows] = np.column_stack([density_targets(people)[person], density, unscaled])
+        hits[rows] = (overlap > 0.5).numpy()
+    return found.with_columns(**dict(zip(ESTIMATES, table.T, strict=True))), hits
+
+
+def head_errors(found, truth):
+    """The mean absolute error of each estimate, and that of the best constant: the median."""
+    perfect, hits = with_true_estimates(found, truth)
+    errors = {}
+    for name, columns, rows in (
+        ("subnet_density", ["subnet_density"], hits),
+        ("density", ["density"], hits),
+        ("nearby", NEARBY_COLUMNS, hits & (perfect.density > 0.4)),
+    ):
+        given, true = (np.column_stack([d[c][rows] for c in columns]) for d in (found, perfect))
+        errors[name] = np.abs(given - true).mean(), np.abs(np.median(true, 0) - true).mean()
+    return errors
+
+
+def by_subnet(found):
+    return found.with_columns(density=found.subnet_density)
+
+
+def run(folder):
+    (lessons, known), (found, truth) = pair(folder, "fit"), pair(folder, "test")
+    heading("Mean absolute errors", "Estimate", "Head", "Best constant")
+    for name, errors in head_errors(found, truth).items():
+        line(name, *(f"{error:.3f}" for error in errors))
+
+    heading("Per cent", "Method", "AP", "Recall", "MR⁻²", "")
+    for kind, view in ((Greedy, None), (Soft, None), (Adaptive, by_subnet), (NOH, None)):
+        own_lessons, own = (view(part) if view else part for part in (lessons, found))
+        tuned = nonmax.tune(own_lessons, known, kind, progress=False).method
+        row(f"`{kind()}`", own.suppress(kind()), truth)
+        row(f"`{tuned}`, tuned", own.suppress(tuned), truth)
+    row("The crowd model", found.suppress(nonmax.fit(lessons, known, progress=False)), truth)
+    perfect, _ = with_true_estimates(found, truth)
+    row("`Adaptive()`, given the true densities", by_subnet(perfect).suppress(Adaptive()), truth)
+    row("`NOH()`, given the true neighbours", perfect.suppress(NOH()), truth)
+
+
+if __name__ == "__main__":
+    run(Path(sys.argv[1]))

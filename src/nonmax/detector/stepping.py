@@ -1,0 +1,73 @@
+"""One step of training, in mixed precision and over several processes where there are any."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import send_to_device
+
+from nonmax.detector.checkpoint import Checkpoint
+from nonmax.detector.feeding import Lesson
+from nonmax.errors import InputError, one_of
+
+_LONGEST_GRADIENT = 10.0
+
+
+def accelerator_for(precision: str) -> Accelerator:
+    gpu = torch.cuda.is_available()
+    if one_of("precision", precision, ("auto", "bf16", "fp16", "fp32")) == "auto" and gpu:
+        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    if precision == "fp16" and not gpu:
+        raise InputError("the precision fp16 needs a GPU")
+    return Accelerator(cpu=not gpu, mixed_precision=precision if "16" in precision else "no")
+
+
+class Stepper:
+    """Carries a checkpoint's network on, with `at_once` pictures in each forward pass."""
+
+    def __init__(self, start: Checkpoint, accelerator: Accelerator, at_once: int) -> None:
+        self.start, self.accelerator, self.at_once = start, accelerator, at_once
+        self.step, self.recipe = start.step, start.network.recipe
+        network = start.network.to(accelerator.device).train()
+        self.parameters = {n: p for n, p in network.named_parameters() if p.requires_grad}
+        if self.recipe.optimizer == "sgd":
+            optimizer = torch.optim.SGD(self.parameters.values(), momentum=0.9, weight_decay=1e-4)
+        else:
+            optimizer = torch.optim.AdamW(self.parameters.values(), weight_decay=0.05)
+        state = {at: start.moments.get(name, {}) for at, name in enumerate(self.parameters)}
+        state = {at: moments for at, moments in state.items() if moments}
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+        self.network, self.optimizer = accelerator.prepare(network, optimizer)
+
+    def take(self, lessons: Sequence[Lesson]) -> dict[str, float]:
+        """Learn from this process's share of a batch. Returns the whole batch's losses."""
+        accelerator = self.accelerator
+        seeds = np.random.SeedSequence([self.recipe.seed, self.step, accelerator.process_index])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))  # so that no generator needs storing
+        totals: Counter[str] = Counter()
+        for first in range(0, len(lessons), self.at_once):
+            part = send_to_device(lessons[first : first + self.at_once], accelerator.device)
+            last, share = first + len(part) == len(lessons), len(part) / len(lessons)
+            with contextlib.nullcontext() if last else accelerator.no_sync(self.network):
+                losses = self.network(*zip(*part, strict=True))
+                accelerator.backward(share * sum(losses.values()))
+            totals.update({name: share * loss.detach() for name, loss in losses.items()})
+        means = accelerator.reduce(torch.stack(list(totals.values())), "mean")
+        if not means.isfinite().all():
+            raise InputError(
+                f"the loss is not finite at step {self.step + 1:,}: lower the learning rate"
+            )
+        accelerator.clip_grad_norm_(self.parameters.values(), _LONGEST_GRADIENT)
+        self.optimizer.param_groups[0]["lr"] = self.recipe.rate_at(self.step)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.step += 1
+        return dict(zip(totals, means.tolist(), strict=True))
+
+    def checkpoint(self) -> Checkpoint:
+        moments = {name: self.optimizer.state.get(p, {}) for name, p in self.parameters.items()}
+        finished = self.step == self.recipe.steps
+        return self.start._replace(step=self.step, moments={} if finished else moments)

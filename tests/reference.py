@@ -46,12 +46,12 @@ def f(method, overlap):
     return 1 - overlap if method.decay == "linear" else math.exp(-(overlap**2) / method.sigma)
 
 
-# Each of the following takes one group in rank order, and gives final scores (NaN where a box is
-# removed) and boxes.
+# Each of the following takes one group in rank order, with its overlaps, and gives final scores
+# (NaN where a box is removed) and boxes.
 
 
-def sequential(method, boxes, scores, rows, density, nearby):
-    name, pairs = type(method).__name__, overlaps(boxes, method.overlap)
+def sequential(method, boxes, scores, pairs, rows, density, nearby):
+    name = type(method).__name__
     scores, merged = scores.astype(float), boxes.astype(float)
     original, waiting = scores.copy(), np.ones(len(boxes), bool)
     while waiting.any():
@@ -78,19 +78,17 @@ def sequential(method, boxes, scores, rows, density, nearby):
     return scores, merged
 
 
-def from_above(method, boxes):
-    pairs = overlaps(boxes, method.overlap)
-    pairs[np.tril_indices(len(boxes))] = np.nan
-    return pairs
+def from_above(pairs):
+    return np.where(np.tri(len(pairs), dtype=bool), np.nan, pairs)
 
 
-def fast(method, boxes, scores, *_):
-    removed = over(method, from_above(method, boxes), method.iou).any(0)
+def fast(method, boxes, scores, pairs, *_):
+    removed = over(method, from_above(pairs), method.iou).any(0)
     return np.where(removed, np.nan, scores), boxes
 
 
-def nearest(method, boxes, scores, *_):
-    removes = over(method, from_above(method, boxes), method.iou)
+def nearest(method, boxes, scores, pairs, *_):
+    removes = over(method, from_above(pairs), method.iou)
     centres = boxes[:, :2].astype(float) / 2 + boxes[:, 2:].astype(float) / 2
     scores = scores.astype(float)
     for j in range(len(boxes)):
@@ -100,8 +98,8 @@ def nearest(method, boxes, scores, *_):
     return scores, boxes
 
 
-def matrix(method, boxes, scores, *_):
-    x = np.nan_to_num(from_above(method, boxes))
+def matrix(method, boxes, scores, pairs, *_):
+    x = np.nan_to_num(from_above(pairs))
     cover = x.max(0)[:, None]
     with np.errstate(all="ignore"):
         if method.decay == "linear":
@@ -112,8 +110,8 @@ def matrix(method, boxes, scores, *_):
     return np.where(factors == 0, np.nan, scores * factors), boxes
 
 
-def cluster(method, boxes, scores, *_):
-    x, on, scores = from_above(method, boxes), np.ones(len(boxes), bool), scores.astype(float)
+def cluster(method, boxes, scores, pairs, *_):
+    x, on, scores = from_above(pairs), np.ones(len(boxes), bool), scores.astype(float)
     removes = over(method, x, method.iou)
     for _ in range(method.rounds or len(boxes)):
         on, before = ~removes[on].any(0), on
@@ -147,7 +145,9 @@ def suppress(
     limit=None,
     density=None,
     nearby=None,
+    pairs=None,
 ):
+    """For other shapes, `boxes` are their bounds and `pairs` their overlaps."""
     count = len(scores)
     labels, images, density = (
         np.zeros(count) if v is None else v for v in (labels, images, density)
@@ -161,7 +161,8 @@ def suppress(
     final, moved = np.full(count, np.nan), boxes.astype(float)
     solve = PARALLEL.get(type(method).__name__, sequential)
     for rows in map(np.array, groups.values()):
-        group = boxes[rows], scores[rows], rows, density[rows], nearby[rows]
+        own = overlaps(boxes[rows], method.overlap) if pairs is None else pairs[np.ix_(rows, rows)]
+        group = boxes[rows], scores[rows], own, rows, density[rows], nearby[rows]
         final[rows], moved[rows] = solve(method, *group)
     by_image = {image: [] for image in images}
     for row in np.argsort(-final, kind="stable").tolist():

@@ -44,6 +44,14 @@ class Training(NamedTuple):
     floor: float  # their lowest score
 
 
+class Figures(NamedTuple):
+    """Shapes of any kind in one type, so that one more signature of each kernel serves them all."""
+
+    kind: int
+    heads: Floats  # [N, 3]: a shape's area, and where its numbers start and end in `data`
+    data: Floats
+
+
 class Candidates(NamedTuple):
     """What a method works on: the checked boxes of one or more whole images."""
 
@@ -57,6 +65,7 @@ class Candidates(NamedTuple):
     explain: bool  # whether to fill in `by` and `overlap`
     stop: Bytes  # another thread sets this one byte to call the work off
     images: Rows | None = None  # numbered from 0, if there are several
+    figures: Figures | None = None  # the shapes that `boxes` bounds, unless they are just boxes
 
 
 class Outcome(NamedTuple):

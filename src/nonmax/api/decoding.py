@@ -12,9 +12,12 @@ from nonmax.errors import InputError, one_of
 from nonmax.geometry.formats import to_xyxy
 from nonmax.types import Floats, Rows
 
+ORIENTED = "yolov8-obb"  # its last channel is the angle
+
 # For each layout: the channel of the first class, and the shape.
 LAYOUTS = {
     "yolov8": (4, "[B, 4 + C, N]"),
+    ORIENTED: (4, "[B, 4 + C + 1, N]"),
     "yolov5": (5, "[B, N, 5 + C]"),
     "yolox": (5, "[B, N, 5 + C]"),
 }
@@ -26,7 +29,7 @@ _STRIDES = (8, 16, 32, 64)
 class Decoded(NamedTuple):
     """By image, then anchor, then class."""
 
-    boxes: Floats
+    boxes: Floats  # xyxy, or cxcywhr from an oriented head
     scores: Floats
     origins: Rows  # three rows: class, image and anchor
 
@@ -45,10 +48,11 @@ def by_anchor(head: NDArray[Any], layout: str, classes: int) -> Floats:
         raise InputError(f"the head must be floats, got {head.dtype}: dequantise it first")
     view = head[None] if head.ndim == 2 else head
     if view.ndim == 3:
-        view = view.transpose(0, 2, 1) if layout == "yolov8" else view
+        view = view.transpose(0, 2, 1) if first == 4 else view
         anchors, channels = view.shape[1:]
         swapped = channels > max(first + classes, 2 * anchors) and anchors - classes in (4, 5)
-        if 0 <= channels - first - classes <= _MOST_EXTRA and not swapped:
+        least, most = (1, 1) if layout == ORIENTED else (0, _MOST_EXTRA)
+        if least <= channels - first - classes <= most and not swapped:
             tidy = view.flags.c_contiguous or view.transpose(0, 2, 1).flags.c_contiguous
             return (
                 view
@@ -106,6 +110,8 @@ def decode(
         boxes, scores, origins = boxes[:count], scores[:count].copy(), origins[:, :count].copy()
     if layout == "yolox":
         boxes = _off_the_grid(boxes, origins[2], head.shape[1], input_size)
+    if layout == ORIENTED:
+        return Decoded(np.column_stack([boxes, head[origins[1], origins[2], -1]]), scores, origins)
     return Decoded(to_xyxy(boxes, "cxcywh"), scores, origins)
 
 

@@ -10,9 +10,11 @@ from nonmax.api.explain import explain
 from nonmax.api.functions import DEFAULT_METHOD, require_method, suppress
 from nonmax.api.inputs import check, column, leading_shape
 from nonmax.api.letterbox import Letterbox
+from nonmax.api.shapes import format_of, to_shapes
 from nonmax.api.solve import solve
-from nonmax.errors import InputError, one_of
+from nonmax.errors import InputError
 from nonmax.geometry.formats import FORMATS, to_xyxy
+from nonmax.geometry.shapes import Shapes
 from nonmax.types import Array, Explanation, Method, Outcome
 
 NEARBY_COLUMNS = ("nearby_x", "nearby_y", "nearby_w", "nearby_h")
@@ -27,6 +29,8 @@ class Detections:
     come as keywords or in `columns`, travel with their rows, and are read as `detections["name"]`
     or `detections.name`. Any other index, such as a mask or a slice, picks rows.
 
+    With a `format` such as "polygon", `shapes` holds what was given, and `boxes` bounds it.
+
     >>> found = Detections([[0, 0, 9, 9], [0, 0, 9, 8]], [0.6, 0.7], track=[11, 12])
     >>> found.suppress().track
     array([12])
@@ -36,6 +40,7 @@ class Detections:
     scores: Array
     labels: Array
     images: Array
+    shapes: Shapes | None = None
     stored: Mapping[str, Array]  # the other columns as they came: a file's keep their exact types
 
     def __init__(
@@ -49,7 +54,12 @@ class Detections:
         columns: Mapping[str, Array] | None = None,
         **more_columns: Array,
     ) -> None:
-        one_of("format", format, FORMATS)
+        if format_of(boxes, format) not in FORMATS:
+            shapes, shape = to_shapes(boxes, format)
+            if len(shape) != 1:
+                raise InputError(f"Detections take no batch, but got the shape {list(shape)}")
+            self.__dict__.update(shapes=shapes)
+            boxes, format = arrays.like(shapes.bounds(), boxes), "xyxy"
         given = arrays.to_numpy("boxes", boxes)
         shape = leading_shape(given)
         if len(shape) != 1:
@@ -77,6 +87,9 @@ class Detections:
     ) -> "Detections":
         """From new arrays that are known to fit together, which saves a few microseconds."""
         new = object.__new__(Detections)
+        if type(boxes) is not np.ndarray and isinstance(boxes, Shapes):
+            new.__dict__.update(shapes=boxes)
+            boxes = arrays.like(boxes.bounds()[:], scores)
         for values in (boxes, scores, labels, images, *columns.values()):
             if type(values) is np.ndarray:
                 values.setflags(write=False)
@@ -84,6 +97,11 @@ class Detections:
             boxes=boxes, scores=scores, labels=labels, images=images, stored=columns
         )
         return new
+
+    @property
+    def geometry(self) -> Any:
+        """The shapes if there are any, and else the boxes."""
+        return self.boxes if self.shapes is None else self.shapes
 
     @property
     def columns(self) -> dict[str, Array]:
@@ -117,7 +135,8 @@ class Detections:
             elif rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
                 raise IndexError(f"pick rows by number, or by a mask of {len(self)} booleans")
         rows = rows.astype(np.int64)
-        return self._with(arrays.take(self.boxes, rows), arrays.take(self.scores, rows), rows)
+        boxes = arrays.take(self.boxes, rows) if self.shapes is None else self.shapes.take(rows)
+        return self._with(boxes, arrays.take(self.scores, rows), rows)
 
     def __getattr__(self, name: str) -> Any:
         if name in self.__dict__.get("stored", ()):
@@ -134,7 +153,12 @@ class Detections:
         return f"Detections({len(self):,} rows: {', '.join(self._names())})"
 
     def _names(self) -> list[str]:
-        return [*(name for name in _MAIN if getattr(self, name) is not None), *self.stored]
+        main = [name for name in _MAIN if getattr(self, name) is not None]
+        return [
+            *main,
+            *([] if self.shapes is None else [f"{self.shapes.format} shapes"]),
+            *self.stored,
+        ]
 
     def _with(self, boxes: Array, scores: Array, rows: Array) -> "Detections":
         """These boxes and scores, with the other columns of `rows`."""
@@ -145,7 +169,15 @@ class Detections:
         return Detections.of_checked(boxes, scores, labels, images, columns)
 
     def with_columns(self, **columns: Array) -> "Detections":
-        """A copy with these columns added or replaced, be they `scores`, `images` or any other."""
+        """A copy with these columns added or replaced, be they `scores`, `images` or any other.
+
+        New `boxes`, or `shapes=None`, leave upright boxes alone.
+        """
+        shapes = columns.pop("shapes", None if "boxes" in columns else self.shapes)
+        if isinstance(shapes, Shapes):
+            columns["boxes"] = shapes
+        elif shapes is not None:
+            raise InputError("shapes must be those of other Detections, or None")
         main = {name: columns.pop(name, getattr(self, name)) for name in _MAIN}
         return Detections(**main, columns={**self.stored, **columns})
 
@@ -162,6 +194,8 @@ class Detections:
                 raise InputError(f"parts 0 and {position} differ in their columns: {names}")
         present = [name for name in _MAIN if getattr(first, name) is not None]
         main = {n: arrays.concatenate([getattr(part, n) for part in parts]) for n in present}
+        if first.shapes is not None:
+            main["boxes"] = first.shapes.concat([part.geometry for part in parts])
         columns = {n: arrays.concatenate([part.stored[n] for part in parts]) for n in first.stored}
         return Detections(**main, columns=columns)
 
@@ -171,13 +205,13 @@ class Detections:
         The keywords are those of `nonmax.suppress`, and default to these detections' own columns:
         `labels=None` suppresses across labels.
         """
-        kept = suppress(self.boxes, self.scores, method, **self._keywords(method, keywords))
+        kept = suppress(self.geometry, self.scores, method, **self._keywords(method, keywords))
         return self._with(kept.boxes, kept.scores, arrays.to_numpy("indices", kept.indices))
 
     def explain(self, method: Method = DEFAULT_METHOD, **keywords: Any) -> Explanation:
         """What `suppress`, given the same arguments, does to each row."""
         why: Explanation = explain(
-            self.boxes, self.scores, method, **self._keywords(method, keywords)
+            self.geometry, self.scores, method, **self._keywords(method, keywords)
         )
         return why
 
@@ -197,11 +231,14 @@ class Detections:
             image_size: The picture's; or a mapping, or a list by position, with one for each image.
             pad: Where the picture lay: "center", "corner" (top left), or "stretch" for no padding.
             keypoints: 2 or 3 if the column `extra` holds points with so many numbers each.
-            clip: Whether to clip the boxes to the picture.
+            clip: Whether to clip the boxes to the picture. Other shapes are never clipped.
         """
         images = np.zeros(len(self), int) if self.images is None else self.images
         letterbox = Letterbox.of(input_size, image_size, pad, images)
-        changed = {"boxes": letterbox.undo(self.boxes, 2, clip)}
+        if self.shapes is None:
+            changed = {"boxes": letterbox.undo(self.boxes, 2, clip)}
+        else:
+            changed = {"shapes": letterbox.undo_shapes(self.shapes, pad)}
         if keypoints is not None:
             if "extra" not in self.stored:
                 raise InputError("keypoints are read from the column extra, and there is none")
@@ -218,15 +255,18 @@ class Detections:
         }
         cuts = given["min_score"], given["limit"], "xyxy", given["invalid"]
         return solve(
-            check(self.boxes, self.scores, method, given["labels"], given["images"], *cuts, given),
+            check(
+                self.geometry, self.scores, method, given["labels"], given["images"], *cuts, given
+            ),
             method,
         )
 
     def _keywords(self, method: Method, given: Mapping[str, Any]) -> dict[str, Any]:
         require_method(method)
-        if given.get("format", "xyxy") != "xyxy":
+        format = "xyxy" if self.shapes is None else self.shapes.format
+        if given.get("format", format) != format:
             raise InputError(
-                "these boxes are xyxy already: give format where they are made or read"
+                f"these boxes are {format} already: give format where they are made or read"
             )
         own = {"labels": self.labels, "images": self.images}
         own |= {name: self[name] for name in method.needs if name in self.stored}

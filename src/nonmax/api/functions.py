@@ -9,10 +9,11 @@ import numpy as np
 
 from nonmax.api import arrays, cuda
 from nonmax.api.inputs import check
+from nonmax.api.shapes import format_of, picked
 from nonmax.api.shortcut import nms_of_few
 from nonmax.api.solve import solve
 from nonmax.errors import InputError, number
-from nonmax.geometry.formats import moved_boxes
+from nonmax.geometry.formats import FORMATS, moved_boxes
 from nonmax.methods import Greedy
 from nonmax.types import Array, Kept, Method, Rows
 
@@ -44,6 +45,7 @@ def nms(
         min_score: Boxes that score less take no part.
         limit: The most results for each image, cut after suppression.
         format: "xyxy" (corners), "xywh" (top left and size) or "cxcywh" (centre and size).
+            For other shapes: "cxcywhr" ([N, 5], with an angle in radians), "polygon" or "mask".
         invalid: "raise" for a row with NaN, infinity or a negative size, or "drop" it.
 
     >>> nms([[0, 0, 10, 10], [1, 1, 11, 11], [20, 20, 30, 30]], [0.8, 0.9, 0.7])
@@ -57,8 +59,8 @@ def nms(
         from nonmax.torch import traced_nms
 
         return traced_nms(boxes, scores, iou, labels, images, min_score, limit, format, invalid)
-    if images is None and format == "xyxy" and invalid in ("raise", "drop"):
-        kept = nms_of_few(boxes, scores, iou, labels, min_score, limit)
+    if images is None and format in ("xyxy", "cxcywhr") and invalid in ("raise", "drop"):
+        kept = nms_of_few(boxes, scores, iou, labels, min_score, limit, format != "xyxy")
         if kept is not None:
             return kept
     method = greedy(iou if type(iou) is float else number("iou", iou, 0, 1))
@@ -95,7 +97,9 @@ def suppress(
     array([[ 0,  0, 10, 10]])
     """
     require_method(method)
-    boxes, scores = arrays.as_array("boxes", boxes), arrays.as_array("scores", scores)
+    format, scores = format_of(boxes, format), arrays.as_array("scores", scores)
+    if format in FORMATS or (format == "cxcywhr" and isinstance(boxes, list | tuple)):
+        boxes = arrays.as_array("boxes", boxes)
     call = boxes, scores, method, labels, images, min_score, limit, format, invalid
     if cuda.serves(boxes, method) and (result := cuda.suppress(*call, density)) is not None:
         return result
@@ -106,7 +110,9 @@ def suppress(
         final_scores = arrays.take(scores.reshape(-1), kept)
     else:
         final_scores = arrays.floats_like(outcome.scores[kept], scores)
-    if outcome.boxes is None:
+    if inputs.figures:
+        final_boxes = picked(boxes, kept, 2 if inputs.batch else 1)
+    elif outcome.boxes is None:
         final_boxes = arrays.take(boxes.reshape(-1, 4), kept)
     else:
         final_boxes = arrays.floats_like(

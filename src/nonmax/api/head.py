@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from nonmax.api import arrays, cuda
-from nonmax.api.decoding import LAYOUTS, Decoded, by_anchor, decode
+from nonmax.api.decoding import LAYOUTS, ORIENTED, Decoded, by_anchor, decode
 from nonmax.api.detections import Detections
 from nonmax.api.functions import DEFAULT_METHOD, nms, require_method, suppress
 from nonmax.api.inputs import checked_min_score, entry_floor
 from nonmax.errors import InputError, RowError, examples, whole_number
+from nonmax.geometry.rotated import RotatedBoxes
 from nonmax.methods import Greedy
 from nonmax.types import Array, Method
 
@@ -35,6 +36,7 @@ def suppress_head(
         method: None returns the candidates, for `fit` and `compare`.
         layout: "yolov8" ([B, 4 + C, N], also YOLO11), "yolov5" ([B, N, 5 + C]), or "yolox", which
             is like yolov5 but has its grid still to decode, from `input_size` (width, height).
+            "yolov8-obb" ([B, 4 + C + 1, N]) gives rotated boxes, in the result's `shapes`.
         classes: Their number, or their labels. Channels past them become the column `extra`.
         multi_label: Let an anchor give a box for each class that scores enough, not just its best.
         only: The labels to keep. An anchor whose best class is another one gives nothing.
@@ -53,7 +55,7 @@ def suppress_head(
     names = None if type(classes) is int or np.ndim(classes) == 0 else _names("classes", classes)
     count = whole_number("classes", classes if names is None else len(names), 1)
     output = arrays.as_array("the head", output)
-    on_device = cuda.serves(output, method)
+    on_device = cuda.serves(output, method) and layout != ORIENTED
     head = by_anchor(
         cuda.stand_in(output) if on_device else arrays.to_numpy("the head", output), layout, count
     )
@@ -75,7 +77,9 @@ def suppress_head(
 
     labels, image_of = _named(names, found.origins[0]), _named(image_names, found.origins[1])
     columns = [found.boxes, found.scores, labels, image_of]
-    if head.shape[2] > (end := LAYOUTS[layout][0] + count):
+    if layout == ORIENTED:
+        columns[0] = RotatedBoxes(found.boxes)
+    elif head.shape[2] > (end := LAYOUTS[layout][0] + count):
         columns.append(found.extra(head, end))
     if type(output) is not np.ndarray:
         columns = [
@@ -100,6 +104,7 @@ def settle(
     """What a method leaves of the candidates."""
     keywords: dict[str, Any] = {"labels": labels, "limit": limit, "invalid": invalid}
     keywords["images"] = found.origins[1] if batch > 1 else None
+    keywords["format"] = "xyxy" if found.boxes.shape[1] == 4 else "cxcywhr"
     try:
         if type(method) is Greedy and method.overlap == "iou" and not method.inclusive:
             return found.only(nms(found.boxes, found.scores, method.iou, **keywords))

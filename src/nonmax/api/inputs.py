@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nonmax.api import arrays
+from nonmax.api.shapes import format_of, to_shapes
 from nonmax.engine.tree import MOST_BOXES
 from nonmax.errors import InputError, RowError, examples, number, one_of, whole_number
 from nonmax.geometry.formats import FORMATS, to_xyxy
+from nonmax.geometry.rotated import RotatedBoxes
+from nonmax.geometry.shapes import Shapes
 from nonmax.geometry.validity import all_valid, is_valid
-from nonmax.types import Array, Floats, Method, Rows, Training
+from nonmax.types import Array, Figures, Floats, Method, Rows, Training
 
 COLUMN_SHAPES = {"density": (), "nearby": (4,)}
 
@@ -32,6 +35,7 @@ class Inputs(NamedTuple):
     floor: float  # the least final score that is returned
     limit: int
     batch: tuple[int, ...]  # (B, N), or () for a plain call
+    figures: Figures | None  # the shapes that `boxes` bounds
 
 
 def check(
@@ -46,17 +50,23 @@ def check(
     invalid: str,
     columns: Mapping[str, Array],
 ) -> Inputs:
-    one_of("format", format, FORMATS)
+    format = format_of(boxes, format)
     one_of("invalid", invalid, ("raise", "drop"))
-    given, values = arrays.to_numpy("boxes", boxes), arrays.to_numpy("scores", scores)
-    shape = leading_shape(given)
+    if format in FORMATS:
+        given, figures = arrays.to_numpy("boxes", boxes), None
+        shape = leading_shape(given)
+        given = arrays.to_floats("boxes", given if given.ndim == 2 else given.reshape(-1, 4))
+        corners = to_xyxy(given, format)
+    else:
+        require_taking_shapes(method, format)
+        shapes, shape = to_shapes(boxes, format)
+        (given, corners), figures = numbers_of(shapes), shapes.figures
+    values = arrays.to_numpy("scores", scores)
     batch = shape if len(shape) == 2 else ()
     score_type = values.dtype if values is scores or not arrays.is_tensor(scores) else scores.dtype
     values = _exact_scores(column("scores", values, shape))
     floor = arrays.score_floor(checked_min_score(min_score), score_type)
     limit = MOST_BOXES if limit is None else min(whole_number("limit", limit, 0), MOST_BOXES)
-    given = arrays.to_floats("boxes", given if given.ndim == 2 else given.reshape(-1, 4))
-    corners = to_xyxy(given, format)
     needed = {name: _needed(name, columns.get(name), method, shape) for name in method.needs}
 
     try:
@@ -86,7 +96,23 @@ def check(
         image, row = divmod(error.row, batch[1])
         raise InputError(error.at(f"image {image}, row {row}")) from None
     entry = entry_floor(method, floor, score_type)
-    return Inputs(given, corners, values, labels, images, columns, entry, floor, limit, batch)
+    return Inputs(
+        given, corners, values, labels, images, columns, entry, floor, limit, batch, figures
+    )
+
+
+def require_taking_shapes(method: Method, format: str) -> None:
+    if not getattr(method, "takes_shapes", False):
+        raise InputError(
+            f"{method} needs more of a box than its overlap, so it cannot take the format "
+            f"{format}: choose another method, or pass the upright bounds"
+        )
+
+
+def numbers_of(shapes: Shapes) -> tuple[Floats, Floats]:
+    """What an error shows of each shape, and its bounds."""
+    bounds = shapes.bounds()
+    return shapes.values if isinstance(shapes, RotatedBoxes) else bounds, bounds
 
 
 def require_probabilities(scores: Floats, user: str, most: float) -> None:
@@ -189,14 +215,15 @@ def without_invalid(
         return np.where(valid, scores, np.nan)
     row = int(valid.argmin())
     box = given[row]
-    for name, values in {"box": given, "score": scores, **columns}.items():
+    kind = "polygon with the bounds" if format == "polygon" else "box"
+    for name, values in {kind: given, "score": scores, **columns}.items():
         if not np.isfinite(values[row]).all():
             flaw = "NaN" if np.isnan(values[row]).any() else "infinity"
             raise RowError(row, f"the {name} {_text(values[row])} holds {flaw}", DROP_HINT)
-    if (box[2:] < (box[:2] if format == "xyxy" else 0)).any():
+    if (box[2:4] < (box[:2] if format == "xyxy" else 0)).any():
         hint = '; if the last two are width and height, use format="xywh"' * (format == "xyxy")
         raise RowError(row, f"the box {_text(box)} has a negative size", hint + DROP_HINT)
-    raise RowError(row, f"the area of the box {_text(box)} overflows {box.dtype}", DROP_HINT)
+    raise RowError(row, f"the area of the {kind} {_text(box)} overflows {box.dtype}", DROP_HINT)
 
 
 def _text(values: Floats) -> str:

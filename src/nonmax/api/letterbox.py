@@ -8,6 +8,9 @@ import numpy as np
 
 from nonmax.api import arrays
 from nonmax.errors import InputError, examples, one_of
+from nonmax.geometry.polygons import Polygons
+from nonmax.geometry.rotated import RotatedBoxes
+from nonmax.geometry.shapes import Shapes
 from nonmax.types import Array, Floats
 
 
@@ -37,6 +40,13 @@ class Letterbox(NamedTuple):
         places = (points[..., :2] - self.corner) / self.scale
         points[..., :2] = places.clip(0, self.sizes) if clip else places
         return arrays.floats_like(points.reshape(given.shape), values)
+
+    def undo_shapes(self, shapes: Shapes, pad: str) -> Shapes:
+        if isinstance(shapes, Polygons) or (isinstance(shapes, RotatedBoxes) and pad != "stretch"):
+            return shapes.shifted(-self.corner[:, 0]).scaled(1 / self.scale[:, 0])
+        raise InputError(
+            "to_image cannot resize masks, or stretch rotated boxes, which would skew them"
+        )
 
 
 def checked_size(name: str, size: Any) -> Floats:

@@ -10,6 +10,7 @@ from nonmax.api import arrays
 from nonmax.api.arrays import FLOAT32, FLOAT64, INT64
 from nonmax.engine.few import FEW, UNRANKED, sweep_few
 from nonmax.engine.ranking import rank
+from nonmax.geometry.rotated import measure
 from nonmax.methods.base import threshold_for
 from nonmax.types import Array
 
@@ -17,15 +18,21 @@ _NO_LABELS = np.empty(0, np.int64)
 
 
 def nms_of_few(
-    boxes: Array, scores: Array, iou: Any, labels: Array, min_score: Any, limit: Any
+    boxes: Array,
+    scores: Array,
+    iou: Any,
+    labels: Array,
+    min_score: Any,
+    limit: Any,
+    rotated: bool = False,
 ) -> Array:
     """The result, or None for anything unusual or wrong, which the general path then handles."""
     if type(boxes) is not np.ndarray:
-        return _of_tensors(boxes, scores, iou, labels, min_score, limit)
+        return _of_tensors(boxes, scores, iou, labels, min_score, limit, rotated)
     if type(scores) is not np.ndarray or type(iou) is not float or not 0 <= iou <= 1:
         return None
     shape, dtype = scores.shape, scores.dtype
-    if len(shape) != 1 or shape[0] > FEW or boxes.shape != (shape[0], 4):
+    if len(shape) != 1 or shape[0] > FEW or boxes.shape != (shape[0], 4 + rotated):
         return None
     if not (boxes.dtype is dtype is FLOAT32 or boxes.dtype == dtype in (FLOAT32, FLOAT64)):
         return None
@@ -43,17 +50,21 @@ def nms_of_few(
         floor = arrays.score_floor(min_score, dtype)
     else:
         return None
-    if not (boxes.flags.carray and scores.flags.carray):
+    figures = None
+    if rotated:
+        (boxes, figures), scores, dtype = measure(boxes), scores.astype(FLOAT64), FLOAT64
+    elif not (boxes.flags.carray and scores.flags.carray):
         boxes, scores = boxes.copy(), scores.copy()
     if limit is not None and (type(limit) is not int or limit < 0):
         return None
     rows = rank(scores, floor) if shape[0] > UNRANKED else np.empty(shape, INT64)
-    count = sweep_few(boxes, scores, labels, rows, threshold_for(iou, False, dtype.itemsize), floor)
+    threshold = threshold_for(iou, False, dtype.itemsize)
+    count = sweep_few(boxes, figures, scores, labels, rows, threshold, floor)
     return None if count < 0 else rows[: count if limit is None else min(count, limit)]
 
 
 def _of_tensors(
-    boxes: Array, scores: Array, iou: Any, labels: Array, min_score: Any, limit: Any
+    boxes: Array, scores: Array, iou: Any, labels: Array, min_score: Any, limit: Any, rotated: bool
 ) -> Array:
     if not arrays.is_tensor(boxes):
         return None
@@ -61,5 +72,5 @@ def _of_tensors(
         given = boxes.numpy(), scores.numpy(), iou, labels if labels is None else labels.numpy()
     except (AttributeError, RuntimeError, TypeError):  # not all are plain tensors on the CPU
         return None
-    kept = nms_of_few(*given, min_score, limit)
+    kept = nms_of_few(*given, min_score, limit, rotated)
     return None if kept is None else sys.modules["torch"].from_numpy(kept)

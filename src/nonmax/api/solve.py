@@ -20,7 +20,7 @@ def solve(inputs: Inputs, method: Method, explain: bool = False) -> Outcome:
     count = len(inputs.scores)
     if inputs.images is not None and count:
         return _solve_images(inputs, *_by_image(inputs.images), method, explain)
-    if _is_quick(count, method):
+    if _is_quick(inputs, method):
         outcome = _apply(inputs, inputs.labels, method, explain, _NEVER)
     else:
         stop = _NEVER.copy()
@@ -30,19 +30,22 @@ def solve(inputs: Inputs, method: Method, explain: bool = False) -> Outcome:
     return outcome
 
 
-def _is_quick(count: int, method: Method) -> bool:
+def _is_quick(inputs: Inputs, method: Method) -> bool:
     """Whether the work takes about a second at worst. If not, Ctrl-C must be able to stop it."""
-    return count <= (2**14 if method.multiplies_scores else 2**17)
+    most = 2**14 if method.multiplies_scores else 2**17
+    return len(inputs.scores) <= (most if inputs.figures is None else most // 16)
 
 
 def _apply(
     inputs: Inputs, keys: Rows | None, method: Method, explain: bool, stop: Bytes
 ) -> Outcome:
-    _, boxes, scores, _, images, columns, entry, floor, limit, _ = inputs
+    _, boxes, scores, _, images, columns, entry, floor, limit, _, figures = inputs
     order = rank(scores, entry)
     groups = group(keys, order)
     return method.apply(
-        Candidates(boxes, scores, order, groups, columns, floor, limit, explain, stop, images)
+        Candidates(
+            boxes, scores, order, groups, columns, floor, limit, explain, stop, images, figures
+        )
     )
 
 
@@ -75,6 +78,8 @@ def _solve_images(
             images=image_of.astype(np.int64),
             columns={name: values.take(rows, axis=0) for name, values in inputs.columns.items()},
         )
+        if figures := inputs.figures:
+            chunk = chunk._replace(figures=figures._replace(heads=figures.heads.take(rows, axis=0)))
         keys = image_of.astype(np.int64)
         if inputs.labels is not None:
             keys += _compact(inputs.labels.take(rows)) * (len(starts) - 1)
@@ -85,7 +90,7 @@ def _solve_images(
         by = None if outcome.by is None else np.where(outcome.by < 0, -1, rows[outcome.by])
         return rows, outcome._replace(kept=rows[kept], by=by)
 
-    if len(chunks) == 1 and _is_quick(count, method):
+    if len(chunks) == 1 and _is_quick(inputs, method):
         return _joined([solve_chunk(chunks[0])], count)
     return _joined(run_all(solve_chunk, chunks, stop), count)
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 import nonmax
+from nonmax.api.shapes import to_masks
 from nonmax.dropin import onnx, opencv, sahi
 from nonmax.engine.islands import LARGE
+from nonmax.geometry import runs
 from nonmax.learn.guard import Guard
 from nonmax.learn.network import Layer, padded
 from nonmax.methods import METHODS
@@ -33,11 +35,25 @@ def warmup() -> None:
         nonmax.suppress(np.ones((LARGE, 4), dtype), np.ones(LARGE, dtype), nonmax.Fast())
     for precision in (np.float16, np.float32):
         nonmax.suppress_head(np.ones((1, 5, 2), precision), layout="yolov8", classes=1)
+    _other_shapes(methods)
     nonmax.evaluate(candidates, truth)
     opencv.NMSBoxes(candidates.boxes, candidates.scores, 0, 0.9, eta=0.9)
+    opencv.NMSBoxesRotated([((0, 0), (1, 1), 0)] * 2, [1, 1], 0, 0.9, eta=0.9)
     onnx.non_max_suppression(np.ones((1, 2, 4)), np.ones((1, 1, 2)))
     sahi.warm_up()
     print(f"The kernels are ready ({time.perf_counter() - start:.1f} s).")
+
+
+def _other_shapes(methods: list[Method]) -> None:
+    """The drivers serve all kinds alike, so polygons and masks need only to be read."""
+    boxes, ones = np.ones((2, 5)), np.ones(2)
+    nonmax.nms(boxes, ones, format="cxcywhr")
+    for method in methods:
+        if getattr(method, "takes_shapes", False):
+            nonmax.explain(boxes, ones, method, format="cxcywhr", density=ones)
+    nonmax.nms(np.ones((2, 3, 2)), ones, format="polygon")
+    masks = to_masks(list(np.ones((2, 1, 1))))
+    runs.decode(runs.encode(masks, masks.sizes))
 
 
 def _untrained() -> list[Method]:

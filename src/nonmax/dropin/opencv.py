@@ -1,6 +1,7 @@
-"""`cv2.dnn.NMSBoxes`, `NMSBoxesBatched` and `softNMSBoxes`. Boxes are x, y, width, height."""
+"""OpenCV's suppression functions, from `cv2.dnn`. Upright boxes are x, y, width, height."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,16 @@ from nonmax.dropin.lenient import indices, outcome_of
 from nonmax.engine.ranking import rank
 from nonmax.errors import InputError, number
 from nonmax.geometry.formats import to_xyxy
-from nonmax.methods import Soft
+from nonmax.geometry.rotated import RotatedBoxes
+from nonmax.geometry.shapes import NESTING
+from nonmax.methods import Greedy, Soft
 from nonmax.methods.easing import Easing
-from nonmax.types import Array, Floats
+from nonmax.types import Array, Figures, Floats, Method, Rows
 
 SOFTNMS_LINEAR, SOFTNMS_GAUSSIAN = 1, 2
+
+_LARGEST = np.finfo(FLOAT32).max
+_TO_RADIANS = np.array([1, 1, 1, 1, np.pi / 180])
 
 
 def NMSBoxes(
@@ -42,9 +48,7 @@ def NMSBoxesBatched(
 ) -> Any:
     boxes, values = _converted(bboxes, scores)
     labels = None if class_ids is None else column("class_ids", class_ids, values.shape)
-    rows = (values > np.float32(score_threshold)).nonzero()[0]
-    if 0 < top_k < len(rows):
-        rows = rows[rank(values[rows], -np.inf)[:top_k]]
+    rows = _taking_part(values, score_threshold, top_k)
     if len(rows) < len(values):
         boxes, values, labels = (
             boxes.take(rows, 0),
@@ -53,6 +57,27 @@ def NMSBoxesBatched(
         )
     method = _method(float(nms_threshold), float(eta), len(rows) if eta < 1 else 0)
     kept = indices(boxes, values.astype(FLOAT64), labels, method)
+    return rows[kept].astype(np.int32) if len(kept) else ()
+
+
+def NMSBoxesRotated(
+    bboxes: Any,
+    scores: Array,
+    score_threshold: float,
+    nms_threshold: float,
+    eta: float = 1.0,
+    top_k: int = 0,
+) -> Any:
+    """For ((x, y), (width, height), degrees), or `cv2.RotatedRect`.
+
+    As in OpenCV, a box that lies wholly inside another overlaps it by 1.
+    """
+    boxes = _rotated(bboxes)
+    values = _scores(scores, (len(boxes),))
+    rows = _taking_part(values, score_threshold, top_k)
+    method = _method(float(nms_threshold), float(eta), len(rows) if eta < 1 else 0)
+    finite = np.minimum(values.take(rows), _LARGEST)
+    kept = outcome_of(_Nesting(boxes.take(rows, 0)), finite, None, _by_ios(method)).kept
     return rows[kept].astype(np.int32) if len(kept) else ()
 
 
@@ -83,9 +108,47 @@ def softNMSBoxes(
 
 def _converted(bboxes: Array, scores: Array) -> tuple[Floats, Floats]:
     boxes = arrays.to_numpy("bboxes", bboxes)
-    values = arrays.to_numpy("scores", scores).reshape(-1)  # OpenCV takes a column too
-    values = arrays.plain(column("scores", values, leading_shape(boxes)), FLOAT32)
+    values = _scores(scores, leading_shape(boxes))
     return to_xyxy(arrays.plain(boxes.reshape(-1, 4), FLOAT64), "xywh"), values
+
+
+def _scores(scores: Array, shape: tuple[int, ...]) -> Floats:
+    values = arrays.to_numpy("scores", scores).reshape(-1)  # OpenCV takes a column too
+    return arrays.plain(column("scores", values, shape), FLOAT32)
+
+
+def _taking_part(scores: Floats, score_threshold: float, top_k: int) -> Rows:
+    rows = (scores > np.float32(score_threshold)).nonzero()[0]
+    return rows[rank(scores[rows], -np.inf)[:top_k]] if 0 < top_k < len(rows) else rows
+
+
+def _rotated(bboxes: Any) -> Floats:
+    """cxcywhr. An invalid box gets no area."""
+    numbers: list[float] = []
+    try:
+        for box in bboxes:
+            (x, y), (w, h), angle = (
+                (box.center, box.size, box.angle) if hasattr(box, "size") else box
+            )
+            numbers += x, y, w, h, angle
+        boxes: Floats = np.array(numbers, FLOAT32).reshape(-1, 5) * _TO_RADIANS
+    except (AttributeError, TypeError, ValueError):
+        raise InputError("each of bboxes must be ((x, y), (width, height), degrees)") from None
+    if not (np.isfinite(boxes).all() and boxes[:, 2:4].min(initial=0) >= 0):
+        boxes[~np.isfinite(boxes).all(axis=1) | (boxes[:, 2:4] < 0).any(axis=1)] = 0
+    return boxes
+
+
+class _Nesting(RotatedBoxes):
+    @property
+    def figures(self) -> Figures:
+        return Figures(NESTING, *super().figures[1:])
+
+
+@functools.lru_cache(maxsize=256)
+def _by_ios(method: Easing | float) -> Method:
+    """The engine must search as for IoS, to find the small boxes inside large ones."""
+    return replace(Greedy(method) if isinstance(method, float) else method, overlap="ios")
 
 
 @functools.lru_cache(maxsize=4096)

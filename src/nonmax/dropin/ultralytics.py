@@ -45,8 +45,8 @@ def non_max_suppression(
     """For each image, rows of x1, y1, x2, y2, score, class and any further channels.
 
     `max_time_img` and `max_wh` have no effect: there is no time limit, and no class offset.
-    Rotated and end-to-end heads go to Ultralytics' own function. `method` and `labels` are as in
-    `patch`.
+    Rotated heads, whose overlap it only estimates, and end-to-end heads go to Ultralytics' own
+    function. `method` and `labels` are as in `patch`.
     """
     output = prediction[0] if isinstance(prediction, list | tuple) else prediction
     if rotated or end2end or output.shape[-1] == 6:

@@ -37,7 +37,7 @@ def decay(
     groups = candidates.groups if stops_early else split(candidates, measure, threshold)
     given = candidates.boxes, *groups, workspace(candidates), candidates.stop
     settings = measure, threshold, candidates.floor, candidates.limit
-    entry((*given, *settings, scores, selected, record), *values)
+    entry((*given, *settings, scores, selected, record, candidates.figures), *values)
     kept = selected[1 : 1 + selected[0]]
     if len(groups.starts) > 2:  # each group's are in order already, but not all together
         kept = rank(np.where(np.bincount(kept, None, len(scores)), scores, np.nan), -math.inf)
@@ -99,12 +99,12 @@ def _seed(tree: Tree, scores: Pointer, count: int) -> tuple[Entrants, Entrants]:
 @inline
 def drive(job: Job, rule: Any) -> None:
     boxes, members, starts, memory, stop, measure, threshold, floor, limit = job[:9]
-    scores, selected, record = job[9:]
+    scores, selected, record, figures = job[9:]
     for group in range(len(starts) - 1):
         start, end = starts[group], starts[group + 1]
         if start == end:
             continue
-        tree = build(pointer(boxes), pointer(members), start, end, pointer(memory))
+        tree = build(pointer(boxes), pointer(members), start, end, pointer(memory), figures)
         slots, champions = _seed(tree, pointer(scores), end - start)
         scratch = carve(champions.keys, tree.inner + tree.leaves + 2 * LANES, np.float64)
         for _ in range(limit):
@@ -116,9 +116,9 @@ def drive(job: Job, rule: Any) -> None:
             retire(tree, best >> 4, 1 << (best & 15))
             _dethrone(tree, slots, champions, best >> 4, 1 << (best & 15))
             box = box_at(tree.corners, best)
-            for at in search(tree, box, measure, threshold):
+            for at in search(tree, box, measure, threshold, figures, row):
                 leaf = found_leaf(tree, at)
-                overlaps, near = neighbours(tree, leaf, box, measure, threshold)
+                overlaps, near = neighbours(tree, leaf, box, measure, threshold, figures, row)
                 if not near:
                     continue
                 others, overlaps = carve(tree.rows, leaf * LANES, np.int32), widen(overlaps)

@@ -13,7 +13,7 @@ from nonmax.geometry.overlap import IOU
 from nonmax.geometry.validity import all_valid
 from nonmax.jit import kernel
 from nonmax.jit.memory import carve, pointer
-from nonmax.types import Floats, Rows
+from nonmax.types import Figures, Floats, Rows
 
 FEW = 5000
 UNRANKED = 256  # up to so many boxes, the kernel ranks them itself
@@ -24,7 +24,13 @@ _BYTES_A_BOX = tree_bytes(1, 8) - _BYTES + 32
 
 @kernel
 def sweep_few(
-    boxes: Floats, scores: Floats, labels: Rows, rows: Rows, threshold: float, floor: float
+    boxes: Floats,
+    figures: Figures | None,
+    scores: Floats,
+    labels: Rows,
+    rows: Rows,
+    threshold: float,
+    floor: float,
 ) -> int:
     """Leaves the survivors by IoU in `rows`, and returns their number; or -1 if a row is invalid.
 
@@ -51,5 +57,6 @@ def sweep_few(
         groups = gather(labels, order, count, members, starts, memory)
     reach = Reach(IOU, threshold, False, carve(memory, 0, np.float64))
     for group in range(groups):
-        sweep_flat(pointer(boxes), members, starts[group], starts[group + 1], reach, kept, memory)
+        start, end = starts[group], starts[group + 1]
+        sweep_flat(pointer(boxes), figures, members, start, end, reach, kept, memory)
     return list_kept(order, count, whole, order)  # this last use keeps `whole` alive until here

@@ -23,6 +23,8 @@ def split(candidates: Candidates, measure: int, threshold: float) -> Groups:
     members, starts = candidates.groups
     if len(members) < LARGE or np.diff(starts).max() < LARGE:
         return candidates.groups
+    if candidates.figures is not None:  # their overlaps cost more than the cache misses do
+        return candidates.groups
     parts, memory = np.zeros(len(candidates.boxes), np.int64), workspace(candidates)
     _flood(candidates.boxes, members, starts, measure, threshold, parts, memory, candidates.stop)
     return group(parts, members)
@@ -41,7 +43,8 @@ def _flood(
 ) -> None:
     part = 0
     for at in range(len(starts) - 1):
-        tree = build(pointer(boxes), pointer(members), starts[at], starts[at + 1], pointer(memory))
+        start, end = starts[at], starts[at + 1]
+        tree = build(pointer(boxes), pointer(members), start, end, pointer(memory), None)
         stack, size = carve(tree.spare, 0, np.int32), _PART
         for home in range(tree.leaves):
             while tree.waiting[tree.inner + home]:
@@ -54,9 +57,9 @@ def _flood(
                     depth, size = depth - 1, size + 1
                     parts[tree.rows[stack[depth]]] = part
                     box = box_at(tree.corners, stack[depth])
-                    for found in search(tree, box, measure, threshold):
+                    for found in search(tree, box, measure, threshold, None, 0):
                         leaf = found_leaf(tree, found)
-                        lanes = neighbours(tree, leaf, box, measure, threshold)[1]
+                        lanes = neighbours(tree, leaf, box, measure, threshold, None, 0)[1]
                         retire(tree, leaf, lanes)
                         while lanes:
                             stack[depth], depth = leaf * LANES + first_lane(lanes), depth + 1

@@ -12,10 +12,12 @@ from nonmax.engine.partition import (
     point,
     span,
 )
+from nonmax.engine.tree import least_share
+from nonmax.geometry.exact import exact_overlap
 from nonmax.geometry.overlap import box_in_row, overlap
 from nonmax.jit import inline, kernel
 from nonmax.jit.memory import Pointer, carve, is_set, pointer
-from nonmax.types import Bytes, Candidates, Floats, Rows
+from nonmax.types import Bytes, Candidates, Figures, Floats, Rows
 
 _PATIENCE = 3  # an approximate search for k boxes looks at about this many times k
 
@@ -31,8 +33,8 @@ def nearest_over(
     by, overlaps = np.full(len(boxes), -1), np.zeros(len(boxes))
     k, seed = min(k, count), ALONG_AXES if seed is None else seed % 2**63
     memory = np.empty(16 * k + 1024 + partition_bytes(count), np.uint8)
-    (members, starts), stop = candidates.groups, candidates.stop
-    _nearest_over(boxes, members, starts, measure, threshold, k, seed, by, overlaps, memory, stop)
+    given = boxes, candidates.figures, *candidates.groups
+    _nearest_over(*given, measure, threshold, k, seed, by, overlaps, memory, candidates.stop)
     return by, overlaps
 
 
@@ -92,6 +94,7 @@ def _search(
 @kernel
 def _nearest_over(
     boxes: Floats,
+    figures: Figures | None,
     members: Rows,
     starts: Rows,
     measure: int,
@@ -120,7 +123,12 @@ def _nearest_over(
                 for at in range(tried):
                     if _entry(heap, at) < best:
                         other = rows[start + int(_entry(heap, at)[1])]
-                        pair = box_in_row(corners, other), box_in_row(corners, row)
-                        value, intersect = overlap(measure, pair[0], pair[1])
+                        a, b = box_in_row(corners, other), box_in_row(corners, row)
+                        if figures is None:
+                            value, intersect = overlap(measure, a, b)
+                        else:
+                            share = least_share(threshold)
+                            value = exact_overlap(figures, measure, share, other, a, row, b)
+                            intersect = value > 0
                         if intersect and value > threshold:
                             by[row], overlaps[row], best = other, value, _entry(heap, at)

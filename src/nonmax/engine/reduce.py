@@ -45,17 +45,17 @@ def reduce(
     whole |= 4 * len(sources) < len(candidates.order)  # so few searches would not repay the cut
     groups = candidates.groups if whole else split(candidates, measure, threshold)
     given = candidates.boxes, *groups, workspace(candidates), candidates.stop
-    entry((*given, measure, threshold, acts), *values)
+    entry((*given, measure, threshold, acts, candidates.figures), *values)
 
 
 @inline
 def drive(job: Job, rule: Any) -> None:
-    boxes, members, starts, memory, stop, measure, threshold, acts = job
+    boxes, members, starts, memory, stop, measure, threshold, acts, figures = job
     for group in range(len(starts) - 1):
         start, end = starts[group], starts[group + 1]
         if end - start < 2:
             continue
-        tree = build(pointer(boxes), pointer(members), start, end, pointer(memory))
+        tree = build(pointer(boxes), pointer(members), start, end, pointer(memory), figures)
         slot_of = carve(tree.spare, 0, np.int32)
         for slot in range(end - start):
             slot_of[tree.ranks[slot]] = slot
@@ -75,9 +75,10 @@ def drive(job: Job, rule: Any) -> None:
             if not pointer(acts)[row]:
                 continue
             box = box_at(tree.corners, slot)
-            for at in search(tree, box, measure, threshold):
+            for at in search(tree, box, measure, threshold, figures, row):
                 leaf = found_leaf(tree, at)
-                lanes, done = keep_neighbours(tree, leaf, box, measure, threshold), 0
+                lanes = keep_neighbours(tree, leaf, box, measure, threshold, figures, row)
+                done = 0
                 while lanes:
                     lane = first_lane(lanes)
                     lanes &= lanes - 1

@@ -5,7 +5,7 @@ which would jump all over the memory. The driver goes leaf by leaf instead. Wher
 higher-ranked neighbour that is still waiting, it settles that one first.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from nonmax.engine.tree import (
 from nonmax.jit import inline, kernel
 from nonmax.jit.lanes import LANES, first_lane, least, load, where
 from nonmax.jit.memory import Pointer, carve, is_set, pointer
-from nonmax.types import Bytes, Candidates, Floats, Rows
+from nonmax.types import Bytes, Candidates, Figures, Floats, Rows
 
 FLAT = 2560  # up to here, reading every leaf costs less than building and searching a tree
 _SIFTED = 20  # more leaves than this are worth a quick look before the exact test
@@ -47,15 +47,15 @@ def sweep(
     """The rows that survive, best first."""
     boxes, order = candidates.boxes, candidates.order
     kept, memory = np.zeros(len(boxes), np.uint8), workspace(candidates)
-    count = _sweep(
-        boxes, order, *candidates.groups, measure, threshold, own, kept, memory, candidates.stop
-    )
+    given = boxes, candidates.figures, order, *candidates.groups
+    count = _sweep(*given, measure, threshold, own, kept, memory, candidates.stop)
     return memory[:count].copy()
 
 
 @kernel
 def _sweep(
     boxes: Floats,
+    figures: Figures | None,
     order: Rows,
     members: Rows,
     starts: Rows,
@@ -72,9 +72,10 @@ def _sweep(
     for group in range(len(starts) - 1):
         start, end = starts[group], starts[group + 1]
         if end - start <= FLAT:
-            sweep_flat(corners, rows, start, end, reach, flags, room)
+            sweep_flat(corners, figures, rows, start, end, reach, flags, room)
         else:
-            _sweep_tree(build(corners, rows, start, end, room), reach, flags, pointer(stop))
+            tree = build(corners, rows, start, end, room, figures)
+            _sweep_tree(tree, figures, reach, flags, pointer(stop))
     return list_kept(pointer(order), len(order), kept, room)
 
 
@@ -90,6 +91,7 @@ def list_kept(order: Pointer, count: int, kept: Bytes, survivors: Pointer) -> in
 @inline
 def sweep_flat(
     boxes: Pointer,
+    figures: Figures | None,
     members: Pointer,
     start: int,
     end: int,
@@ -105,8 +107,11 @@ def sweep_flat(
     tree = lay_out(boxes, end - start, 0, memory)  # leaves alone, in rank order
     fill(tree.corners, boxes, members, start, end)
     waiting, measure = tree.waiting, reach.measure
-    if tree.leaves > _SIFTED:
-        draw(tree, measure, reach.threshold)
+    if figures is not None:
+        for slot in range(end - start):
+            tree.rows[slot] = members[start + slot]
+    if tree.leaves > _SIFTED:  # of shapes, the sketches can tell only whether the bounds meet
+        draw(tree, measure, reach.threshold if figures is None else 0.0)
     for home in range(tree.leaves):
         while waiting[home]:
             slot = home * LANES + first_lane(waiting[home])
@@ -116,14 +121,18 @@ def sweep_flat(
             threshold = reach.own[row] if reach.has_own else reach.threshold
             if tree.leaves - home <= _SIFTED:
                 for leaf in range(home, tree.leaves):
-                    waiting[leaf] &= ~neighbours(tree, leaf, box, measure, threshold)[1]
+                    waiting[leaf] &= ~neighbours(tree, leaf, box, measure, threshold, figures, row)[
+                        1
+                    ]
                 continue
             for first in range(home, tree.leaves, 64):
                 leaves = sift(tree, slot, first)
                 while leaves:
                     leaf = first + first_lane(leaves)
                     leaves &= leaves - 1
-                    waiting[leaf] &= ~neighbours(tree, leaf, box, measure, threshold)[1]
+                    waiting[leaf] &= ~neighbours(tree, leaf, box, measure, threshold, figures, row)[
+                        1
+                    ]
 
 
 @inline
@@ -134,7 +143,9 @@ def _best_slot(tree: Tree, leaf: int, lanes: int) -> int:
 
 
 @inline
-def _sweep_tree(tree: Tree, reach: Reach, kept: Pointer, stop: Pointer) -> None:
+def _sweep_tree(
+    tree: Tree, figures: Figures | None, reach: Reach, kept: Pointer, stop: Pointer
+) -> None:
     stack = carve(tree.spare, 0, np.int32)  # each slot in it waits for the next
     doomed = carve(stack, tree.leaves * LANES + 1, np.int32)  # a mask for each leaf found
     waiting = tree.waiting
@@ -148,12 +159,17 @@ def _sweep_tree(tree: Tree, reach: Reach, kept: Pointer, stop: Pointer) -> None:
                     continue
             else:
                 slot = _best_slot(tree, home, waiting[tree.inner + home])
-            box, row, best = box_at(tree.corners, slot), tree.rows[slot], slot
+            box, best = box_at(tree.corners, slot), slot
+            row: Any = np.int64(
+                tree.rows[slot]
+            )  # as in `sweep_flat`, or `neighbours` compiles twice
             threshold = reach.own[row] if reach.has_own else reach.threshold
-            found = search(tree, box, reach.measure, reach.threshold)
+            found = search(tree, box, reach.measure, reach.threshold, figures, row)
             for at in found:
                 leaf = found_leaf(tree, at)
-                overlaps, near = neighbours(tree, leaf, box, reach.measure, reach.threshold)
+                overlaps, near = neighbours(
+                    tree, leaf, box, reach.measure, reach.threshold, figures, row
+                )
                 doomed[at] = near & (overlaps > threshold)
                 better = near & (load(tree.ranks, leaf * LANES) < tree.ranks[best])
                 if better:

@@ -4,6 +4,9 @@ Nodes are numbered like a heap: the children of node k are 16k + 1 to 16k + 16, 
 on the last level. A leaf holds sixteen boxes, each in a *slot*. An inner node holds the bounds of
 its children, so one vector operation tests them all. Each node also has a mask of the children
 that are still *waiting*, and a search skips whatever has been retired.
+
+Other shapes are indexed by their bounds, and come with `figures`, which is None for plain boxes.
+Numba drops the branch that does not apply before it compiles, so boxes pay nothing for them.
 """
 
 import math
@@ -11,14 +14,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax.engine.leaves import LEAF, ROW_BITS, ROW_MASK, boxes_at, fill
+from nonmax.engine.leaves import LEAF, ROW_BITS, ROW_MASK, box_at, boxes_at, fill
 from nonmax.engine.packing import CROWDED, PACKING_BYTES, pack
+from nonmax.geometry.exact import area_of, exact_overlap
 from nonmax.geometry.overlap import IOS, Box, area, overlap, shared_sides
 from nonmax.jit import inline
 from nonmax.jit.lanes import (
     ALL_LANES,
     LANES,
     Lanes,
+    count_lanes,
     first_lane,
     greatest,
     least,
@@ -29,7 +34,7 @@ from nonmax.jit.lanes import (
     where,
 )
 from nonmax.jit.memory import Pointer, carve, prefetch
-from nonmax.types import Candidates, Rows
+from nonmax.types import Candidates, Figures, Rows
 
 MOST_BOXES = 2**29 - 1  # so that a row and a float32 score fit one 64-bit key
 
@@ -82,7 +87,9 @@ def lay_out(boxes: Pointer, count: int, inner: int, memory: Pointer) -> Tree:
 
 
 @inline
-def build(boxes: Pointer, members: Pointer, start: int, end: int, memory: Pointer) -> Tree:
+def build(
+    boxes: Pointer, members: Pointer, start: int, end: int, memory: Pointer, figures: Figures | None
+) -> Tree:
     """Index the rows `members[start:end]`, which are in rank order. All boxes start waiting."""
     count, inner = end - start, 0
     while (inner * (LANES - 1) + 1) * LANES < count:
@@ -98,7 +105,7 @@ def build(boxes: Pointer, members: Pointer, start: int, end: int, memory: Pointe
         tree.ranks[slot], tree.rows[slot] = items[slot] >> ROW_BITS, items[slot] & ROW_MASK
     for node in range(inner + tree.leaves - 1, 0, -1):
         if tree.waiting[node]:
-            _join_parent(tree, node)
+            _join_parent(tree, node, figures)
     return tree
 
 
@@ -111,12 +118,17 @@ def _children(tree: Tree, node: int) -> tuple[Box, Lanes, Lanes, Lanes]:
 
 
 @inline
-def _join_parent(tree: Tree, node: int) -> None:
+def _join_parent(tree: Tree, node: int, figures: Figures | None) -> None:
     if node < tree.inner:
         hull, widths, heights, areas = _children(tree, node)
     else:
         hull = boxes_at(tree.corners, (node - tree.inner) * LEAF)
         widths, heights, areas = hull[2] - hull[0], hull[3] - hull[1], area(hull)
+        if figures is not None:
+            for lane in range(count_lanes(tree.waiting[node])):
+                row = tree.rows[(node - tree.inner) * LANES + lane]
+                tree.overlaps[lane] = area_of(figures, row)
+            areas = load(tree.overlaps, 0)
     parent, lane = (node - 1) >> 4, (node - 1) & 15
     tree.waiting[parent] |= 1 << lane
     used, bounds, at = tree.waiting[node], tree.bounds, parent * _NODE + lane
@@ -137,15 +149,20 @@ def least_share(threshold: float) -> float:
 
 
 @inline
-def search(tree: Tree, box: Box, measure: int, threshold: float) -> range:
+def search(
+    tree: Tree, box: Box, measure: int, threshold: float, figures: Figures | None, row: int
+) -> range:
     """The leaves where a waiting box may overlap `box` by over `threshold`, for `found_leaf`.
 
     With areas a and b, an IoU over t needs an intersection over t·a and over (a + b)·t / (1 + t).
     DIoU is at most IoU, and IoS needs t·min(a, b). A node's bounds limit both sides of those tests.
-    Rounding is monotonic, so it cannot cross them.
+    Rounding is monotonic, so it cannot cross them. A shape is the one in `row`; the tests hold for
+    true areas too, since shapes share no more than their bounds do.
     """
     share = least_share(threshold)
     size, found = area(box), tree.found
+    if figures is not None:
+        size = area_of(figures, row)
     found[0] = head = 0
     tail = 1
     while head < tail and found[head] < tree.inner:  # breadth first, so the leaves come last
@@ -185,17 +202,53 @@ def found_leaf(tree: Tree, at: int) -> int:
 
 @inline
 def neighbours(
-    tree: Tree, leaf: int, box: Box, measure: int, threshold: float
+    tree: Tree,
+    leaf: int,
+    box: Box,
+    measure: int,
+    threshold: float,
+    figures: Figures | None,
+    row: int,
 ) -> tuple[Lanes, int]:
     """The overlaps of a leaf's boxes with `box`, and the mask of the waiting ones that are over."""
+    if figures is not None:
+        near = _exact_neighbours(tree, leaf, box, measure, threshold, figures, row)
+        return load(tree.overlaps, 0), near
     overlaps, intersect = overlap(measure, boxes_at(tree.corners, leaf * LEAF), box)
     return overlaps, intersect & (overlaps > threshold) & tree.waiting[tree.inner + leaf]
 
 
 @inline
-def keep_neighbours(tree: Tree, leaf: int, box: Box, measure: int, threshold: float) -> int:
+def _exact_neighbours(
+    tree: Tree, leaf: int, box: Box, measure: int, threshold: float, figures: Figures, row: int
+) -> int:
+    width, height = shared_sides(boxes_at(tree.corners, leaf * LEAF), box)
+    share, near = least_share(threshold), 0
+    needed = 0.0 if measure == IOS else share * area_of(figures, row)
+    lanes = (width * height > maximum(needed, 0)) & tree.waiting[tree.inner + leaf]
+    while lanes:
+        lane = first_lane(lanes)
+        lanes &= lanes - 1
+        other, bounds = tree.rows[leaf * LANES + lane], box_at(tree.corners, leaf * LANES + lane)
+        if other != row:
+            value = exact_overlap(figures, measure, share, row, box, other, bounds)
+            tree.overlaps[lane] = value
+            near |= (value > maximum(threshold, 0)) << lane
+    return near
+
+
+@inline
+def keep_neighbours(
+    tree: Tree,
+    leaf: int,
+    box: Box,
+    measure: int,
+    threshold: float,
+    figures: Figures | None,
+    row: int,
+) -> int:
     """The mask of `neighbours`. The overlaps are kept in `tree.overlaps`, to be read one by one."""
-    overlaps, near = neighbours(tree, leaf, box, measure, threshold)
+    overlaps, near = neighbours(tree, leaf, box, measure, threshold, figures, row)
     store(tree.overlaps, 0, overlaps)
     return near
 

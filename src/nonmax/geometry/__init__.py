@@ -1,1 +1,1 @@
-"""Box formats and overlaps."""
+"""Formats and overlaps: upright and rotated boxes, polygons and masks."""

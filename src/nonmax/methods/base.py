@@ -42,6 +42,11 @@ class Base:
         return None
 
     @property
+    def takes_shapes(self) -> bool:
+        """Whether an overlap is all that it needs of a box, so that any shape will do."""
+        return self.overlap != "diou"
+
+    @property
     def measure(self) -> int:
         return MEASURES[self.overlap]
 

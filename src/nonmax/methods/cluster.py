@@ -56,6 +56,10 @@ class Cluster(Thresholded):
     def multiplies_scores(self) -> bool:
         return self.sigma is not None or self.weighted
 
+    @property
+    def takes_shapes(self) -> bool:
+        return super().takes_shapes and not (self.distance or self.weighted)
+
     def apply(self, candidates: Candidates) -> Outcome:
         outcome = self._switch(candidates)
         on = outcome.kept

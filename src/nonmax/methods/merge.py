@@ -30,6 +30,10 @@ class Merge(Thresholded):
     def multiplies_scores(self) -> bool:
         return self.into == "mean"
 
+    @property
+    def takes_shapes(self) -> bool:
+        return False
+
     def apply(self, candidates: Candidates) -> Outcome:
         threshold = self.threshold(candidates)
         outcome = swept(candidates, self.measure, threshold)

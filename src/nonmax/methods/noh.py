@@ -39,6 +39,10 @@ class NOH(Thresholded):
     def multiplies_scores(self) -> bool:
         return True
 
+    @property
+    def takes_shapes(self) -> bool:
+        return False
+
     def apply(self, candidates: Candidates) -> Outcome:
         arrays = candidates.boxes, candidates.columns["density"], candidates.columns["nearby"]
         threshold, values = self.threshold(candidates), (*arrays, self.sigma, self.min_density)

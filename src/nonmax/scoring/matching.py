@@ -69,15 +69,15 @@ def _match(
         for first, past, measure in ((start, regions, IOU), (regions, detections, IOS)):
             if first == past:
                 continue
-            tree = build(corners, rows, first, past, pointer(memory))
+            tree = build(corners, rows, first, past, pointer(memory), None)
             for place in range(detections, starts[at + 1]):
                 row = rows[place]
                 if matches[row] != MISTAKE:
                     continue
                 box, best, highest = box_in_row(corners, row), -1, threshold
-                for found in search(tree, box, measure, threshold):
+                for found in search(tree, box, measure, threshold, None, 0):
                     leaf = found_leaf(tree, found)
-                    lanes = keep_neighbours(tree, leaf, box, measure, threshold)
+                    lanes = keep_neighbours(tree, leaf, box, measure, threshold, None, 0)
                     while lanes:
                         slot, value = (
                             leaf * LANES + first_lane(lanes),

@@ -1,18 +1,31 @@
 """`nonmax run`."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from typer import Option
 
 from nonmax.api.arrays import to_keys
-from nonmax.cli.options import Cuts, MethodOptions, Source
+from nonmax.cli.options import Cuts, MethodOptions, Source, pairs
 from nonmax.engine.threads import set_threads
 from nonmax.files.access import input_type, is_table, output_type, write, write_table
-from nonmax.types import Array
+from nonmax.files.columns import Wish
+from nonmax.scale import cluster
+from nonmax.types import Array, Method
 
 Agnostic = Annotated[bool, Option("--agnostic", help="Let boxes of different labels interact.")]
+
+
+@dataclass(frozen=True)
+class Dask:
+    scheduler: Annotated[str | None, Option(help="A Dask cluster's address, to run there.")] = None
+    workers: Annotated[int | None, Option(help="Run on so many local Dask processes.")] = None
+    worker_memory: Annotated[str | None, Option(help="The cap for each of those, as 2GB.")] = None
+
+
+_NOT_ASKED_FOR = Dask()
 
 
 def run(
@@ -27,17 +40,20 @@ def run(
         tuple[int, int] | None, Option(help="The images' width and height, to or from YOLO text.")
     ] = None,
     threads: Annotated[int | None, Option(help="By default, all cores.")] = None,
+    dask: Dask = _NOT_ASKED_FOR,
 ) -> None:
-    """Suppress the boxes of a file, and write those that remain."""
-    chosen, filetype = method.build(), output_type(output, None)
+    """Suppress the boxes of a file, and write those that remain.
+
+    Several Parquet files, as a folder or a quoted pattern, are run on Dask.
+    """
+    chosen = method.build()
+    keywords = {**vars(cuts), "invalid": source.invalid, **({"labels": None} if agnostic else {})}
     set_threads(threads)
+    if dask != _NOT_ASKED_FOR or cluster.names_parts(source.detections):
+        return _run_on_dask(source, chosen, keywords, output, dask)
+    filetype = output_type(output, None)
     with source.opened() as sheet:
         found = source.load(sheet)
-        keywords = {
-            **vars(cuts),
-            "invalid": source.invalid,
-            **({"labels": None} if agnostic else {}),
-        }
         if is_table(filetype) and is_table(input_type(source.detections, source.filetype)):
             outcome = found.outcome(chosen, **keywords)
             write_table(sheet.with_outcome(outcome, typed=filetype == "parquet"), output, filetype)
@@ -52,9 +68,35 @@ def run(
                 and dict.fromkeys([0] if kept.images is None else kept.images.tolist(), size),
             )
             remaining = _census(len(kept), kept.images, kept.labels)
-    dropped = f" ({sheet.dropped:,} invalid rows were dropped)" if sheet.dropped else ""
-    print(f"Read {_census(len(found), found.images, found.labels)}{dropped}.")
-    print(f"Kept {remaining}, by {chosen}: {output}")
+    read = _census(len(found), found.images, found.labels)
+    _report(read, sheet.dropped, remaining, chosen, output)
+
+
+def wish_of(source: Source) -> Wish:
+    columns = {**pairs("--column", source.column), **({"image": None} if source.one_image else {})}
+    return Wish(False, source.format, columns)
+
+
+def _run_on_dask(
+    source: Source, method: Method, keywords: dict[str, Any], output: Path, dask: Dask
+) -> None:
+    parts = cluster.Parts(source.detections, source.filetype, wish_of(source))
+    model = source.estimates  # the workers load it, and may stand in another folder
+    estimate = replace(source, estimates=model.absolute()).load if model else None
+    job = cluster.Job(method, parts.wish, keywords, estimate)
+    cluster.check(parts, output, job)
+    with cluster.connected(dask.scheduler, dask.workers, dask.worker_memory) as workers:
+        done = cluster.suppress_parts(parts, output, job, workers)
+    read = (
+        f"{_counted(done.read, 'box')} in {_counted(done.images, 'image')} "
+        f"from {_counted(len(parts.files), 'file')}"
+    )
+    _report(read, parts.rows - done.read, _counted(done.kept, "box"), method, output)
+
+
+def _report(read: str, dropped: int, kept: str, method: Method, output: Path) -> None:
+    print(f"Read {read}{f' ({dropped:,} invalid rows were dropped)' if dropped else ''}.")
+    print(f"Kept {kept}, by {method}: {output}")
 
 
 def _distinct(values: Array, rows: int) -> int:
@@ -71,6 +113,10 @@ def _distinct(values: Array, rows: int) -> int:
 def _census(boxes: int, image_of: Array, label_of: Array) -> str:
     images, classes = (_distinct(values, boxes) for values in (image_of, label_of))
     return (
-        f"{boxes:,} box{'es' * (boxes != 1)} in {images:,} image{'s' * (images != 1)} "
-        f"and {classes:,} class{'es' * (classes != 1)}"
+        f"{_counted(boxes, 'box')} in {_counted(images, 'image')} and {_counted(classes, 'class')}"
     )
+
+
+def _counted(count: int, noun: str) -> str:
+    ending = "es" if noun.endswith(("s", "x")) else "s"
+    return f"{count:,} {noun}{ending * (count != 1)}"

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench pictures clean
+.PHONY: demo test bench test-gpu bench-gpu pictures clean
 
 demo: .venv/evaluate.installed
 	$(BIN)/nonmax demo build/demo
@@ -16,6 +16,14 @@ test: .venv/dev.installed
 # make bench DATA=folder-of-candidates ONLY="greedy methods"
 bench: .venv/dev.installed
 	$(BIN)/python -m benchmarks $(ONLY) $(if $(DATA),--data "$(DATA)")
+
+# These two install nothing: $(PYTHON) needs torch, torchvision, Triton, Numba, pytest and hypothesis.
+test-gpu:
+	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('This needs a CUDA GPU.')"
+	PYTHONPATH=src $(PYTHON) -m pytest -q tests/test_gpu.py $(shell $(PYTHON) -c "import xdist; print('-n auto')" 2>/dev/null)
+
+bench-gpu:
+	PYTHONPATH=src $(PYTHON) -m benchmarks.gpu $(if $(DATA),--data "$(DATA)")
 
 pictures: .venv/dev.installed
 	$(BIN)/python docs/pictures/draw.py

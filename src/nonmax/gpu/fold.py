@@ -19,7 +19,7 @@ import triton.language as tl
 from nonmax.engine.tree import least_share
 from nonmax.gpu import index as indexing
 from nonmax.gpu.index import Index
-from nonmax.gpu.overlap import EXACT, IOS, area, overlap, shared_sides
+from nonmax.gpu.overlap import EXACT, IOS, area, divide, overlap, shared_sides
 
 REMOVED, UNDECIDED, KEPT = tl.constexpr(-1), tl.constexpr(0), tl.constexpr(1)
 
@@ -100,9 +100,10 @@ def _fold(
                 groups, measure, rule, given,
             )  # fmt: skip
             top += 1
-    tl.atomic_xchg(totals + rank, total, sem="relaxed") if total.dtype.is_int() else tl.store(
-        totals + rank, total
-    )
+    if total.dtype.is_int():  # a fate, for which other warps may be waiting
+        tl.atomic_xchg(totals + rank, total, sem="relaxed")
+    else:
+        tl.store(totals + rank, total)
 
 
 @triton.jit
@@ -197,6 +198,6 @@ def _may_hold(
     if measure == IOS:
         needed = tl.minimum(smallest, size) * share
     else:
-        needed = tl.maximum((smallest + size) * (share / (1 + share)), size * share)
+        needed = tl.maximum((smallest + size) * divide(share, 1 + share), size * share)
     lowest, highest = tl.load(columns + 7 * stride, real), -tl.load(columns + 8 * stride, real)
     return (width * height > 0) & ~(shared < needed) & (lowest <= bucket) & (bucket <= highest)

@@ -103,7 +103,7 @@ def _arrange(
     valid &= (area(box) < _INFINITY) & (tl.abs(score) < _INFINITY)
     flawed = real & tl.where(valid, score < least_score, drop == 0)
     tl.store(status + 0 * at, 1, flawed)
-    takes_part = real & valid & (score >= floor)
+    takes_part = real & valid & (score >= tl.full((), floor, tl.float64))
 
     label = 0 * at if labels is None else tl.load(labels + row, real, 0)
     image = 0 * at if images is None else tl.load(images + row, real, 0)

@@ -14,7 +14,7 @@ IOS, DIOU = tl.constexpr(cpu.IOS), tl.constexpr(cpu.DIOU)
 
 
 @triton.jit
-def _divide(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+def divide(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.div_rn(a, b) if a.dtype == tl.float32 else a / b
 
 
@@ -36,7 +36,7 @@ def remoteness(a: tl.tuple, b: tl.tuple) -> tl.tensor:
     width = tl.maximum(a[2], b[2]) - tl.minimum(a[0], b[0])
     height = tl.maximum(a[3], b[3]) - tl.minimum(a[1], b[1])
     width, height = width + width, height + height
-    return _divide(dx * dx + dy * dy, width * width + height * height)
+    return divide(dx * dx + dy * dy, width * width + height * height)
 
 
 @triton.jit
@@ -44,7 +44,7 @@ def overlap(measure: tl.constexpr, a: tl.tuple, b: tl.tuple, shared: tl.tensor) 
     """Of boxes that have the area `shared` in common. Where that is 0, it means nothing."""
     whole = tl.minimum(area(a), area(b)) if measure == IOS else area(a) + area(b) - shared
     # The hardware divides zeros and infinities slowly.
-    value = _divide(tl.where(shared > 0, shared, 1.0), tl.where(shared > 0, whole, 1.0))
+    value = divide(tl.where(shared > 0, shared, 1.0), tl.where(shared > 0, whole, 1.0))
     if measure == DIOU:
         value -= remoteness(a, b)
     return value

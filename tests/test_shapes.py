@@ -1,8 +1,10 @@
 """Rotated boxes, polygons and masks, against shapely, pycocotools and the methods' references."""
 
+import importlib
 import json
 import pickle
 import tracemalloc
+from functools import partial
 
 import cv2
 import numpy as np
@@ -245,7 +247,7 @@ def test_each_method_matches_its_reference(name, data):
 @pytest.mark.parametrize("overlap", ["iou", "ios"])
 def test_a_deep_tree_agrees_with_shapely(layout, overlap):
     boxes, scores = rotated(sweep.FLAT + 400, layout=layout)
-    boxes[:, 4] *= layout != "thin"  # or nearly all would cross
+    boxes[:, :2] *= 10 if layout == "thin" else 1  # or shapely would have too many crossings
     outlines = shapely.polygons(shapes_of(boxes, "cxcywhr").corners())
     areas, index, waiting, expected = (
         shapely.area(outlines),
@@ -274,6 +276,14 @@ def test_a_positive_angle_turns_x_towards_y():
     boxes = np.float32([[0, 0, 20, 2, np.pi / 4], [5, 5, 20, 2, np.pi / 4]])
     assert overlaps(boxes, "cxcywhr")[0, 1] == pytest.approx(0.478, abs=1e-3)
     assert overlaps(boxes * [1, 1, 1, 1, -1], "cxcywhr")[0, 1] == 0
+
+
+def test_a_traced_call_takes_polygons_for_no_batch():
+    importlib.import_module("nonmax.torch")
+    outlines, scores = map(torch.tensor, blobs(30))
+    call = partial(nonmax.nms, format="polygon")
+    traced = torch.compile(lambda *given: call(*given), backend="eager", fullgraph=True)
+    assert torch.equal(traced(outlines, scores), call(outlines, scores))
 
 
 def test_tensors_and_batches():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Ellipse, FancyBboxPatch, Rectangle
+from matplotlib.patches import Ellipse, FancyArrowPatch, FancyBboxPatch, Polygon, Rectangle
 from playwright.sync_api import sync_playwright
 
 import nonmax
@@ -50,6 +50,28 @@ def methods():
     figure.savefig(HERE / "methods.png", dpi=85)
 
 
+def angle():
+    figure = Figure((7, 3.2), layout="constrained")
+    boxes = nonmax.Detections([[0, 0, 8, 3, 0], [0, 0, 8, 3, 0.6]], [1, 1], format="cxcywhr")
+    upright, turned = boxes.shapes.corners()
+    tip = 6 * np.array([np.cos(0.6), np.sin(0.6)])
+    titles = {"In a picture": -1, "On a map": 1}
+    for axes, (title, up) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+        axes.add_patch(Polygon(upright, fill=False, color="0.7", ls="--"))
+        axes.add_patch(Polygon(turned, fill=False, color="tab:blue", lw=2))
+        for name, end in {"+x": (7, 0), "+y": (0, 4.6)}.items():
+            axes.annotate(
+                name, (0, 0), end, arrowprops={"arrowstyle": "<-"}, ha="center", va="center"
+            )
+        axes.plot(*np.column_stack([(0, 0), tip]), color="tab:blue", lw=1)
+        arc = {"arrowstyle": "->", "connectionstyle": f"arc3,rad={0.15 * up}", "mutation_scale": 14}
+        axes.add_patch(FancyArrowPatch((6, 0), tip, color="tab:orange", lw=2, **arc))
+        axes.text(6.2, 2, "r = 0.6", color="tab:orange", va="center")
+        axes.set(title=title, xlim=(-5, 9), ylim=(-5 * up, 5 * up), aspect="equal")
+        axes.axis("off")
+    figure.savefig(HERE / "angle.png", dpi=85)
+
+
 def report():
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         path, title = Path(folder) / "report.html", "Which suppression to use: simulated crowds"
@@ -62,4 +84,5 @@ def report():
 
 
 methods()
+angle()
 report()

@@ -41,7 +41,7 @@ torch.library.register_fake("nonmax::nms", _shape)
 
 def traced_nms(boxes: Any, scores: Any, iou: float, labels: Any, images: Any, *rest: Any) -> Any:
     boxes, scores = boxes.detach(), scores.detach()
-    if boxes.ndim != 3:
+    if scores.ndim != 2:
         return torch.ops.nonmax.nms(boxes, scores, iou, labels, images, *rest)
     return [
         torch.ops.nonmax.nms(

@@ -14,6 +14,7 @@ from nonmax.api.shortcut import nms_of_few
 from nonmax.api.solve import solve
 from nonmax.errors import InputError, number
 from nonmax.geometry.formats import FORMATS, moved_boxes
+from nonmax.geometry.shapes import Shapes
 from nonmax.methods import Greedy
 from nonmax.types import Array, Kept, Method, Rows
 
@@ -98,7 +99,7 @@ def suppress(
     """
     require_method(method)
     format, scores = format_of(boxes, format), arrays.as_array("scores", scores)
-    if format in FORMATS or (format == "cxcywhr" and isinstance(boxes, list | tuple)):
+    if format in FORMATS or (format == "cxcywhr" and not isinstance(boxes, Shapes)):
         boxes = arrays.as_array("boxes", boxes)
     call = boxes, scores, method, labels, images, min_score, limit, format, invalid
     if cuda.serves(boxes, method) and (result := cuda.suppress(*call, density)) is not None:

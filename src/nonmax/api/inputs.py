@@ -174,8 +174,8 @@ def column(
     array = arrays.to_numpy(name, values)
     if array.shape != shape + each and not array.shape == shape == (0,):
         raise InputError(
-            f"{name} must have the shape {[*shape, *each]} to match boxes of the shape "
-            f"{[*shape, 4]}, got {list(array.shape)}"
+            f"{name} must have the shape {[*shape, *each]} to match the boxes, "
+            f"got {list(array.shape)}"
         )
     return array if len(shape) == 1 and not each else array.reshape(math.prod(shape), *each)
 

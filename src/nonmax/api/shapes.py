@@ -23,9 +23,8 @@ _MASK_FORMS = "an [H, W] array, a pair (crop, (x, y)), or COCO's run lengths"
 
 def format_of(boxes: Array, format: str) -> str:
     """`Shapes` know their own."""
-    one_of("format", format, ALL_FORMATS)
     if type(boxes) is np.ndarray or not isinstance(boxes, Shapes):
-        return format
+        return format if format in ALL_FORMATS else one_of("format", format, ALL_FORMATS)
     if format not in ("xyxy", boxes.format):
         raise InputError(f"format is {format}, but these shapes have the format {boxes.format}")
     return boxes.format
@@ -52,7 +51,7 @@ def picked(values: Array, rows: Rows, leading: int) -> Array:
     """Some of the shapes, in the form that they came in. `leading` is 2 for a batch, else 1."""
     if isinstance(values, Shapes):
         return values.take(rows)
-    if not _is_dense(values):
+    if not _is_dense(values):  # a list is never a batch
         listed = list(values)
         return [listed[row] for row in rows.tolist()]
     flat = values.reshape(math.prod(values.shape[:leading]), *values.shape[leading:])

@@ -34,13 +34,20 @@ def pairs(option: str, texts: list[str] | None) -> dict[str, str]:
 class Source:
     """The file of detections."""
 
-    detections: Annotated[Path, Argument(help="A file of boxes with scores, or a YOLO folder.")]
-    format: Annotated[str | None, Option(help="A table's boxes: xyxy, xywh or cxcywh.")] = None
+    detections: Annotated[
+        Path, Argument(help="A file of boxes with scores, or a YOLO or DOTA folder.")
+    ]
+    format: Annotated[
+        str | None,
+        Option(help="A table's xyxy, xywh, cxcywh or cxcywhr; mask or polygon for segmentations."),
+    ] = None
     column: Annotated[list[str] | None, Option(help="A table's own name, as in image=slide.")] = (
         None
     )
     one_image: Annotated[bool, Option("--one-image", help="All rows are of one image.")] = False
-    filetype: Annotated[str | None, Option(help="parquet, csv, tsv, coco, odgt, mot, yolo.")] = None
+    filetype: Annotated[
+        str | None, Option(help="parquet, csv, tsv, coco, geojson, dota, odgt, mot, yolo.")
+    ] = None
     invalid: Annotated[str, Option(help="For rows with NaN and the like: raise or drop.")] = "raise"
 
     estimates: Annotated[

@@ -10,13 +10,13 @@ import polars as pl
 
 from nonmax.api.detections import Detections
 from nonmax.errors import InputError, one_of
-from nonmax.files import citypersons, coco, delimited, mot, odgt, parquet, yolo
+from nonmax.files import citypersons, coco, delimited, dota, geojson, mot, odgt, parquet, yolo
 from nonmax.files.atomic import replacing
 from nonmax.files.columns import Wish
-from nonmax.files.export import export
+from nonmax.files.export import Export, export
 from nonmax.files.sheet import Sheet
-from nonmax.files.text import first_lines
-from nonmax.geometry.formats import FORMATS
+from nonmax.files.text import ENCODING, first_lines
+from nonmax.geometry.formats import ALL_FORMATS, SHAPE_FORMATS
 from nonmax.truth import Truth
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -26,6 +26,8 @@ _MODULES: dict[str, ModuleType] = {
     "csv": delimited,
     "tsv": delimited,
     "coco": coco,
+    "geojson": geojson,
+    "dota": dota,
     "odgt": odgt,
     "mot": mot,
     "yolo": yolo,
@@ -37,12 +39,15 @@ _SUFFIXES = {
     ".csv": "csv",
     ".tsv": "tsv",
     ".json": "coco",
+    ".geojson": "geojson",
     ".odgt": "odgt",
     ".txt": "mot",
     ".mat": "citypersons",
     "": "yolo",
 }
 _TABLES = ("parquet", "csv", "tsv")
+_OF_SHAPES = ("geojson", "dota")  # these hold no truth, which is upright boxes
+_OWN_FORMATS = {"coco": ("mask", "polygon"), "geojson": ("polygon",), "dota": ("polygon",)}
 
 
 def read(
@@ -56,9 +61,10 @@ def read(
     """Read detections.
 
     Args:
-        filetype: "parquet", "csv", "tsv", "coco", "odgt", "mot" or "yolo". By default it follows
-            from the name and the content.
-        format: The layout of a table's boxes, where its column names leave that open.
+        filetype: "parquet", "csv", "tsv", "coco", "geojson", "dota", "odgt", "mot" or "yolo". By
+            default it follows from the name and the content.
+        format: The layout of a table's boxes, where its column names leave that open. For COCO,
+            "mask" or "polygon" reads the segmentations rather than the boxes.
         columns: A table's own names, such as `{"image": "slide"}`. `{"image": None}` says that all
             rows are of one image.
         invalid: "raise" or "drop" a row with an empty cell, NaN, infinity or a negative size.
@@ -85,16 +91,31 @@ def write(
     filetype: str | None = None,
     sizes: Mapping[object, tuple[float, float]] | None = None,
 ) -> None:
-    """Write detections or truth, atomically. A name without a suffix is a YOLO folder.
+    """Write detections or truth, atomically. A name without a suffix is a YOLO or DOTA folder.
 
-    `sizes` gives each image's width and height, to convert between pixels and YOLO's shares.
+    `sizes` gives each image's width and height, to convert between pixels and YOLO's shares, and
+    for masks that came as crops.
     """
-    filetype = output_type(path, filetype)
     rows = export(detections, sizes or {})
+    filetype = output_type(path, filetype) if filetype else _fitting(output_type(path, None), rows)
+    if rows.truth is not None and filetype in _OF_SHAPES:
+        raise InputError(f"{path}: {filetype} files hold detections only, not truth")
+    if rows.shapes is not None and not (is_table(filetype) or filetype in _OWN_FORMATS):
+        raise InputError(
+            f"{path}: {filetype} files hold upright boxes, not the format {rows.shapes.format}"
+        )
     if is_table(filetype):
         return write_table(rows.table(), path, filetype)
-    with replacing(Path(path), folder=filetype == "yolo") as draft:
+    folder = filetype == "yolo" or (filetype == "dota" and not Path(path).suffix)
+    with replacing(Path(path), folder) as draft:
         _MODULES[filetype].write(rows, draft)
+
+
+def _fitting(filetype: str, rows: Export) -> str:
+    """Of the types that share a name, the one for these rows."""
+    if filetype in ("mot", "yolo") and rows.shapes is not None:
+        return "dota"
+    return "geojson" if filetype == "coco" and any(rows.originals("geojson")) else filetype
 
 
 def write_table(table: pl.DataFrame, path: FilePath, filetype: str) -> None:
@@ -109,11 +130,16 @@ def is_table(filetype: str) -> bool:
 def open_sheet(path: FilePath, filetype: str | None, wish: Wish, invalid: str) -> Sheet:
     one_of("invalid", invalid, ("raise", "drop"))
     if wish.format is not None:
-        one_of("format", wish.format, FORMATS)
+        one_of("format", wish.format, ALL_FORMATS)
     path = Path(path)
     filetype = input_type(path, filetype)
     try:
-        if not is_table(filetype) and (wish.format or wish.columns):
+        if wish.truth and (filetype in _OF_SHAPES or wish.format in SHAPE_FORMATS):
+            raise InputError("truth is upright boxes, and this would be other shapes")
+        if not is_table(filetype) and (
+            wish.format not in (None, *_OWN_FORMATS.get(filetype, ()))
+            or (wish.columns and filetype != "geojson")
+        ):
             raise InputError(f"format and columns are for tables; {filetype} files fix their own")
         sheet: Sheet = _MODULES[filetype].read(path, wish)
         return sheet.checked(drop=invalid == "drop")
@@ -126,11 +152,16 @@ def open_sheet(path: FilePath, filetype: str | None, wish: Wish, invalid: str) -
 def input_type(path: Path, filetype: str | None) -> str:
     path.stat()  # a missing file is the first thing to say
     if filetype is None and path.is_dir():
-        return "yolo"
+        return "dota" if dota.is_dota(path) else "yolo"
+    if filetype is None and path.suffix.lower() == ".json":
+        with path.open(encoding=ENCODING, errors="replace") as text:
+            return "geojson" if geojson.is_start(text.read(2**16)) else "coco"
     if filetype is None and path.suffix.lower() in (".txt", ""):
         lines = [line for line in first_lines(path) if line.strip()]
         if any(map(delimited.is_header, lines)):
             return "csv"
+        if dota.is_dota(path):
+            return "dota"
         return "yolo" if lines and all(map(yolo.is_row, lines[-3:])) else "mot"
     return _named_type(path, filetype)
 

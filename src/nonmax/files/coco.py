@@ -1,27 +1,34 @@
 """COCO JSON: a list of results, or a file of images, annotations and categories."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from nonmax.errors import InputError
+from nonmax.errors import InputError, RowError
 from nonmax.files.columns import Layout, Wish, extra_names
 from nonmax.files.export import Export
-from nonmax.files.sheet import Sheet
+from nonmax.files.originals import GEOMETRY
+from nonmax.files.sheet import Document, Sheet
 from nonmax.files.text import (
     ENCODING,
     box_columns,
     parse_json,
     pluck,
+    presence,
     record_columns,
     records,
     to_series,
+    write_json,
 )
+from nonmax.geometry import runs
+from nonmax.geometry.masks import Masks
 from nonmax.truth import Truth
 
 _BOX = ("bbox[0]", "bbox[1]", "bbox[2]", "bbox[3]")
+_OUTLINE = "segmentation"
 
 
 def read(path: Path, wish: Wish) -> Sheet:
@@ -33,13 +40,20 @@ def read(path: Path, wish: Wish) -> Sheet:
         '"annotations"' if whole else "COCO results",
         content.get("annotations") if whole else content,
     )
-    columns = [to_series("image_id", pluck(rows, "image_id")), *box_columns(rows, "bbox", _BOX)]
-    layout = Layout(_BOX, "xywh", image="image_id")
+    locate = ("annotation {} (from 0)" if whole else "result {} (from 0)").format
+    segmented, outlines = not wish.truth and any(pluck(rows, _OUTLINE)), None
+    columns = [to_series("image_id", pluck(rows, "image_id"))]
+    if wish.format or (segmented and not any(pluck(rows, "bbox"))):
+        outlines, format = _outlines(pluck(rows, _OUTLINE), locate)
+        columns.append(presence(_OUTLINE, outlines))
+        layout = Layout((_OUTLINE,), format, image="image_id")
+    else:
+        columns += box_columns(rows, "bbox", _BOX)
+        layout = Layout(_BOX, "xywh", image="image_id")
     labels = to_series("category_id", pluck(rows, "category_id"))
     if labels.count():
         columns.append(labels)
         layout = layout._replace(label="category_id")
-    locate = ("annotation {} (from 0)" if whole else "result {} (from 0)").format
     if wish.truth:
         columns.append(to_series("iscrowd", pluck(rows, "iscrowd", 0)))
         layout = layout._replace(ignore="iscrowd")
@@ -50,12 +64,29 @@ def read(path: Path, wish: Wish) -> Sheet:
     columns.append(to_series("score", pluck(rows, "score")))
     if rows and not columns[-1].count():
         raise InputError("no box has a score, so this looks like truth rather than detections")
-    frame = pl.DataFrame(
-        columns + record_columns(rows, ("image_id", "category_id", "bbox", "score"))
-    )
-    return Sheet(
-        frame, layout._replace(score="score"), locate, extras=extra_names(frame.columns, wish)
-    )
+    taken = ("image_id", "category_id", "bbox", "score", *layout.box)
+    frame = pl.DataFrame(columns + record_columns(rows, taken))
+    head = {**content, "annotations": None} if whole else None
+    document = Document("coco", rows, head, outlines) if segmented else None
+    extras = extra_names(frame.columns, wish)
+    return Sheet(frame, layout._replace(score="score"), locate, extras=extras, document=document)
+
+
+def _outlines(segmentations: list[Any], locate: Callable[[int], str]) -> tuple[list[Any], str]:
+    """Masks if all are run lengths. Else polygons, and any run lengths as their exact outlines."""
+    if not any(own and isinstance(own, list) for own in segmentations):
+        return segmentations, "mask"
+    outlines = []
+    for row, own in enumerate(segmentations):
+        if own and isinstance(own, list):
+            own = {"type": "MultiPolygon", "coordinates": [[ring] for ring in own]}
+        elif own:
+            try:
+                [own] = runs.outlined(runs.decode([own])).tolist()
+            except RowError as error:
+                raise InputError(error.at(locate(row))) from None
+        outlines.append(own)
+    return outlines, "polygon"
 
 
 def _declared(content: dict[str, Any]) -> dict[str, Any]:
@@ -74,6 +105,8 @@ def _declared(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def write(rows: Export, path: Path) -> None:
+    if rows.shapes is not None or any(rows.originals("coco")):
+        return write_json(path, _segmented(rows))
     frame, xywh = rows.frame, rows.xywh()
     results = pl.DataFrame({"image_id": rows.images(), "bbox": pl.Series(xywh)})
     if "label" in frame.columns:
@@ -89,6 +122,43 @@ def write(rows: Export, path: Path) -> None:
     annotations = results.with_row_index("id", 1).write_json()
     head = json.dumps(_declarations(rows.truth, rows))
     path.write_text(f'{head[:-1]}, "annotations": {annotations}}}', "utf-8")
+
+
+def _segmented(rows: Export) -> Any:
+    """Results with segmentations, in the form that they were read from, if any."""
+    results, placed, originals = [], None, rows.originals("coco")
+    for row, (original, cells) in enumerate(zip(originals, rows.cells(), strict=True)):
+        if original:
+            result = original.record | original.changes(cells)
+        else:
+            own = {"image_id": cells.pop("image", 0), "category_id": cells.pop("label", None)}
+            result = {key: value for key, value in (cells | own).items() if value is not None}
+        if result.pop(GEOMETRY, None):
+            placed = placed or _placed(rows)
+            result |= {
+                key: values[row] for key, values in placed.items() if key in result or key != "area"
+            }
+        results.append(result)
+    head = originals[0].head if originals and originals[0] else None
+    return results if head is None else head | {"annotations": results}
+
+
+def _placed(rows: Export) -> dict[str, list[Any]]:
+    """The fields that follow from the geometry."""
+    fields = {"bbox": rows.xywh().tolist()}
+    if rows.shapes is None:
+        return fields
+    if isinstance(rows.shapes, Masks):
+        outlines: list[Any] = rows.run_lengths()
+    else:
+        outlines = [list(map(_one_ring, parts)) for parts in rows.polygons("COCO").nested()]
+    return {**fields, _OUTLINE: outlines, "area": rows.shapes.areas().tolist()}
+
+
+def _one_ring(rings: list[Any]) -> list[float]:
+    """COCO has no holes, so each is reached by a cut there and back."""
+    points = rings[0] if len(rings) == 1 else [p for r in rings for p in r + r[:1] + rings[0][:1]]
+    return [number for point in points for number in point]
 
 
 def _declarations(truth: Truth, rows: Export) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Which of a table's columns is which. Where the names leave it open, the user is asked."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from nonmax.errors import InputError, examples
+from nonmax.geometry.formats import SHAPE_FORMATS
 
 
 class Wish(NamedTuple):
@@ -36,7 +38,7 @@ _NAMES = {
     "image": "image imageid imagename imagepath imagefile img imgid imgname imgpath filename file "
     "filepath path frame frameid frameno framenumber frameindex frameidx",
     "label": "label labelid labelname class classid classname cls category categoryid categoryname",
-    "score": "score conf confidence confidencescore prob probability",
+    "score": "score conf confidence confidencescore prob probability detectionprobability",
     "ignore": "ignore ignored iscrowd",
     "visible": "visible visibility visratio",
     "x0": "x0",
@@ -51,6 +53,9 @@ _NAMES = {
     "y": "y",
     "w": "w width bbwidth",
     "h": "h height bbheight",
+    "angle": "radians degrees angle anglerad angledeg theta rotation",
+    "polygon": "polygon",
+    "mask": "mask segmentation",
 }
 _MEANINGS = {name: meaning for meaning, names in _NAMES.items() for name in names.split()}
 _SCOPE = re.compile(r"(video|sequence|seq|clip|camera|cam)(id|name)?")
@@ -111,7 +116,7 @@ def lay_out(frame: pl.DataFrame, wish: Wish) -> Layout:
     def pick(meaning: str) -> str | None:
         return _only(frame, meaning, offers[meaning]) if meaning in offers else None
 
-    meanings, format = _box(offers, chosen, frame.columns, wish.format)
+    meanings, format = _geometry(offers, chosen, frame.columns, wish)
     box = tuple(_only(frame, meaning, offers[meaning]) for meaning in meanings)
     layout = Layout(box, format, label=pick("label"), image=pick("image"))
     if wish.truth:
@@ -138,6 +143,45 @@ def lay_out(frame: pl.DataFrame, wish: Wish) -> Layout:
         }
         _ask_for_image(frame, [name for name in others if name not in known])
     return layout
+
+
+def angle_unit(name: str) -> float | None:
+    """In radians, if a column's name tells it."""
+    if re.search("deg|°", name.lower()):
+        return math.pi / 180
+    return 1.0 if "rad" in name.lower() else None
+
+
+def _geometry(
+    offers: Mapping[str, list[str]], chosen: Iterable[str], names: list[str], wish: Wish
+) -> tuple[tuple[str, ...], str]:
+    """The meanings of the columns that make a box or another shape, and its format."""
+    format = wish.format
+    if not (format or wish.truth or any(offers.keys() >= set(box) for box in _BOXES)):
+        format = next((kind for kind in ("polygon", "mask") if kind in offers), None)
+    if format in SHAPE_FORMATS:
+        own = "angle" if format == "cxcywhr" else format
+        if own not in offers:
+            raise InputError(
+                f"none of the columns {examples(names, 20)} is the {own}: "
+                f'name it with columns={{"{own}": "NAME"}}'
+            )
+        if format != "cxcywhr":
+            return (own,), format
+        centred = [box for box in _BOXES if _BOXES[box] in ("cxcywh", None)]
+        offers = {
+            meaning: offers[meaning] for box in centred for meaning in box if meaning in offers
+        }
+        return (*_box(offers, chosen, names, "cxcywh")[0], own), format
+    box, format = _box(offers, chosen, names, format)
+    if wish.format or wish.truth or format != "cxcywh" or "angle" not in offers:
+        return box, format
+    if not angle_unit(offers["angle"][0]):
+        raise InputError(
+            f'if the column {offers["angle"][0]!r} turns the boxes, give format="cxcywhr"; '
+            'if they are upright, format="cxcywh"'
+        )
+    return (*box, "angle"), "cxcywhr"
 
 
 def _box(

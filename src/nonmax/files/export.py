@@ -1,5 +1,6 @@
 """`Detections` or `Truth` as one frame, in the forms that the writers need."""
 
+import json
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -10,11 +11,18 @@ import polars as pl
 from nonmax.api import arrays
 from nonmax.api.detections import NEARBY_COLUMNS, Detections
 from nonmax.errors import InputError, examples
+from nonmax.files.originals import GEOMETRY, ORIGINAL, Original
+from nonmax.geometry import runs
 from nonmax.geometry.formats import is_normalised
+from nonmax.geometry.masks import Masks
+from nonmax.geometry.polygons import Polygons
+from nonmax.geometry.rotated import RotatedBoxes
+from nonmax.geometry.shapes import Shapes
 from nonmax.truth import Truth
 from nonmax.types import Array, Floats
 
 CORNERS = ("x1", "y1", "x2", "y2")
+_ROTATED = ("cx", "cy", "w", "h", "radians")
 SIZE = ("image_width", "image_height")
 
 
@@ -25,14 +33,61 @@ class Export(NamedTuple):
     others: pl.DataFrame
     truth: Truth | None
     sizes: Mapping[Any, tuple[float, float]]
+    shapes: Shapes | None = None
+    read_from: Array = None  # an `Original` for each row
 
     def table(self) -> pl.DataFrame:
         """For a table. Each image without boxes gets a row without a box."""
-        frame = self.beside(self.frame)
+        frame = self.frame
+        if self.shapes is not None:
+            frame = frame.select(pl.exclude(*CORNERS, "score"), *self._shape_columns(), "score")
+        frame = self.beside(frame)
         if self.truth is None:
             return frame
         images = pl.DataFrame({"image": names("image", self.truth.image_ids)})
         return images.join(frame, "image", "left", maintain_order="left_right")
+
+    def _shape_columns(self) -> list[pl.Series]:
+        if isinstance(self.shapes, RotatedBoxes):
+            return list(map(pl.Series, _ROTATED, self.shapes.values.T))
+        masks = isinstance(self.shapes, Masks)
+        values = self.run_lengths() if masks else self.polygons("a table").tolist()
+        return [pl.Series("mask" if masks else "polygon", map(json.dumps, values), pl.String)]
+
+    def polygons(self, filetype: str) -> Polygons:
+        """Boxes become their four corners."""
+        if isinstance(self.shapes, Polygons):
+            return self.shapes
+        if isinstance(self.shapes, RotatedBoxes):
+            return Polygons.of_outlines(self.shapes.corners())
+        if self.shapes is not None:
+            raise InputError(f"{filetype} cannot hold masks: write COCO's .json or a table")
+        corners = self.frame.select(CORNERS).to_numpy()
+        return Polygons.of_outlines(corners[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
+
+    def run_lengths(self) -> list[dict[str, Any]]:
+        assert isinstance(self.shapes, Masks)
+        sizes, images = self.shapes.sizes.copy(), self.images().to_list()
+        for row in np.flatnonzero(~sizes.any(axis=1)).tolist():
+            if images[row] not in self.sizes:
+                need = f"sizes= must give the size of the image {images[row]!r}"
+                raise InputError(f"to write cropped or moved masks, {need}")
+            sizes[row] = self.sizes[images[row]]
+        return runs.encode(self.shapes, sizes)
+
+    def cells(self) -> list[dict[str, Any]]:
+        """Each row in plain values. `GEOMETRY` tells whether a shape is still the same."""
+        marks = self.frame.select(CORNERS).to_numpy()
+        if self.shapes is not None:
+            marks = np.column_stack([marks, self.shapes.areas()])
+        cells = self.beside(self.frame.drop(CORNERS)).to_dicts()
+        return [{**own, GEOMETRY: mark} for own, mark in zip(cells, marks.tolist(), strict=True)]
+
+    def originals(self, filetype: str) -> list[Original | None]:
+        """For the rows that were read from a file of this type."""
+        if self.read_from is None:
+            return [None] * len(self.frame)
+        return [own if own.filetype == filetype else None for own in self.read_from]
 
     def beside(self, frame: pl.DataFrame, but: Iterable[str] = ()) -> pl.DataFrame:
         """`frame` with the other columns. One whose name is taken gets a longer one."""
@@ -110,7 +165,9 @@ def export(boxes: Detections | Truth, sizes: Mapping[Any, tuple[float, float]]) 
         return Export(pl.DataFrame(main), pl.DataFrame(), boxes, {**boxes.sizes, **sizes})
     main.append(pl.Series("score", _widened(boxes.scores)))
     others = []
-    for name, values in boxes.stored.items():
+    stored = dict(boxes.stored)
+    originals = stored.pop(ORIGINAL, None)
+    for name, values in stored.items():
         if isinstance(values, pl.Series):
             others.append(values.alias(name))
         elif name == "nearby" and tuple(values.shape[1:]) == (4,):
@@ -118,7 +175,8 @@ def export(boxes: Detections | Truth, sizes: Mapping[Any, tuple[float, float]]) 
         else:
             array = _widened(values)
             others.append(pl.Series(name, array.tolist() if array.dtype == object else array))
-    return Export(pl.DataFrame(main), pl.DataFrame(others), None, {**boxes.sizes, **sizes})
+    sizes = {**boxes.sizes, **sizes}
+    return Export(pl.DataFrame(main), pl.DataFrame(others), None, sizes, boxes.shapes, originals)
 
 
 def _widened(values: Array) -> Any:

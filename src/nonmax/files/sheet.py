@@ -1,23 +1,38 @@
 """A file's rows, whatever its format, on their way to `Detections` or `Truth`."""
 
-from collections.abc import Callable, Mapping
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nonmax.api.arrays import floats_like, to_floats
 from nonmax.api.detections import Detections
-from nonmax.api.inputs import DROP_HINT, without_invalid
+from nonmax.api.inputs import DROP_HINT, numbers_of, without_invalid
+from nonmax.api.shapes import to_shapes
 from nonmax.errors import InputError, RowError
 from nonmax.files import cells
-from nonmax.files.columns import Layout, Wish, extra_names, lay_out
-from nonmax.geometry.formats import moved_boxes, to_xyxy
+from nonmax.files.columns import Layout, Wish, angle_unit, extra_names, lay_out
+from nonmax.files.export import export
+from nonmax.files.originals import ORIGINAL, Original
+from nonmax.geometry.formats import FORMATS, moved_boxes, to_xyxy
+from nonmax.geometry.shapes import Shapes
 from nonmax.geometry.validity import all_valid
 from nonmax.truth import Truth
 from nonmax.types import Floats, Outcome, Rows
+
+
+class Document(NamedTuple):
+    """What a file holds besides its columns, by its own rows. See `Original`."""
+
+    filetype: str
+    records: Sequence[Any]
+    head: Any
+    outlines: Sequence[Any] | None = None  # polygons or masks
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,7 @@ class Sheet:
     declared: Mapping[str, Any] = field(default_factory=dict)  # more fields for `Truth`
     origin: Rows | None = None  # each row's number in the file, once some have been left out
     dropped: int = 0  # invalid rows
+    document: Document | None = None
 
     @staticmethod
     def of_table(
@@ -77,10 +93,25 @@ class Sheet:
             else column
             for column in others
         }
-        boxes = self._boxes[1]
-        if layout.format != "cxcywh" and all(frame[name].dtype.is_integer() for name in layout.box):
+        boxes: Any = self._boxes[1] if layout.format in FORMATS else self._shapes
+        if layout.format in ("xyxy", "xywh") and all(
+            frame[n].dtype.is_integer() for n in layout.box
+        ):
             boxes = boxes.astype(np.int64)
-        return Detections(boxes, self._scores, self._labels(), self._images(), columns=columns)
+        found = Detections(boxes, self._scores, self._labels(), self._images(), columns=columns)
+        return self._with_originals(found, self.document) if self.document else found
+
+    def _with_originals(self, found: Detections, document: Document) -> Detections:
+        names = {extra: name for name, extra in self.extras.items()}
+        names |= {
+            key: name for key in ("score", "label", "image") if (name := getattr(self.layout, key))
+        }
+        originals = np.empty(len(found), object)
+        originals[:] = [
+            Original(document.filetype, document.records[row], document.head, names, own)
+            for row, own in zip(self.rows.tolist(), export(found, {}).cells(), strict=True)
+        ]
+        return found.with_columns(**{ORIGINAL: originals})
 
     def truth(self) -> Truth:
         frame, layout = self.frame, self.layout
@@ -109,11 +140,30 @@ class Sheet:
     @cached_property
     def _boxes(self) -> tuple[Floats, Floats]:
         """As given, and as corners."""
+        if self.layout.format not in FORMATS:
+            return numbers_of(self._shapes)
+        given = self._numbers()
+        return given, to_xyxy(given, self.layout.format)
+
+    @cached_property
+    def _shapes(self) -> Shapes:
+        box, format = self.layout.box, self.layout.format
+        values: Any
+        if self.document and self.document.outlines is not None:
+            values = [self.document.outlines[row] for row in self.rows.tolist()]
+        elif len(box) == 1:
+            values = list(map(_parsed, self.frame[box[0]].to_list()))
+        else:
+            values = self._numbers()
+        if format == "cxcywhr":
+            values = _in_radians(values, box[4])
+        return to_shapes(values, format)[0]
+
+    def _numbers(self) -> Floats:
         columns = self.frame.select(
             pl.col(n).alias(str(at)) for at, n in enumerate(self.layout.box)
         )
-        given = to_floats("boxes", columns.to_numpy(order="c"))
-        return given, to_xyxy(given, self.layout.format)
+        return to_floats("boxes", columns.to_numpy(order="c"))
 
     @cached_property
     def _scores(self) -> Any:
@@ -134,7 +184,8 @@ class Sheet:
 
     def _typed(self) -> "Sheet":
         layout, frame = self.layout, self.frame
-        numeric = (*layout.box, layout.score, layout.ignore, layout.visible, *self.extras)
+        box = layout.box if len(layout.box) > 1 else ()  # one column holds a whole shape
+        numeric = (*box, layout.score, layout.ignore, layout.visible, *self.extras)
         numbers = [frame[name] for name in dict.fromkeys(numeric) if name]
         commas = cells.has_decimal_commas(numbers)
         typed = [cells.to_numbers(column, commas) for column in numbers]
@@ -165,3 +216,19 @@ class Sheet:
 
     def _only(self, mask: pl.Series) -> "Sheet":
         return replace(self, frame=self.frame.filter(mask), origin=self.rows[mask.to_numpy()])
+
+
+def _parsed(cell: Any) -> Any:
+    """JSON text as its value. Anything else stays, to be refused with its row."""
+    try:
+        return json.loads(cell)
+    except (TypeError, ValueError, RecursionError):
+        return cell
+
+
+def _in_radians(boxes: Floats, name: str) -> Floats:
+    unit, angles = angle_unit(name), boxes[:, 4]
+    if unit is None and (large := np.isfinite(angles) & (np.abs(angles) > 2.01 * math.pi)).any():
+        cause = f"{name} is {angles[large][0]:g}, which is over a turn in radians"
+        raise RowError(int(large.argmax()), f"{cause}: call the column degrees or radians")
+    return boxes if unit in (None, 1) else boxes * np.array([1, 1, 1, 1, unit])

@@ -3,6 +3,7 @@
 import itertools
 import json
 import operator
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,27 @@ import polars as pl
 from nonmax.errors import InputError
 
 ENCODING = "utf-8-sig"
+CLASSES = "classes.txt"
 
 
 def first_lines(path: Path, count: int = 100) -> list[str]:
     with path.open(encoding=ENCODING, errors="replace") as lines:
         return list(itertools.islice(lines, count))
+
+
+def text_files(path: Path) -> list[Path]:
+    """The file itself; or those of a folder, or of its `labels` folder, in natural order."""
+    if not path.is_dir():
+        return [path]
+    for folder in (path / "labels", path):
+        files = [p for p in folder.glob("*.[tT][xX][tT]") if p.name != CLASSES and p.name[0] != "."]
+        if files:
+            break
+    return sorted(files, key=_in_natural_order)
+
+
+def _in_natural_order(path: Path) -> list[str | int]:
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", path.stem))]
 
 
 def split_lines(texts: Sequence[str]) -> pl.DataFrame:
@@ -56,6 +73,11 @@ def parse_json(text: str, first_line: int = 1) -> Any:
         raise InputError("the JSON is nested too deeply") from None
 
 
+def write_json(path: Path, content: Any) -> None:
+    """Dates and the like, which JSON has no type for, become text."""
+    path.write_text(json.dumps(content, separators=(",", ":"), default=str), "utf-8")
+
+
 def records(what: str, values: Any) -> list[dict[str, Any]]:
     if not isinstance(values, list) or not set(map(type, values)) <= {dict}:
         raise InputError(f"{what} must be a list of objects")
@@ -64,6 +86,11 @@ def records(what: str, values: Any) -> list[dict[str, Any]]:
 
 def pluck(rows: Sequence[dict[str, Any]], key: str, default: Any = None) -> list[Any]:
     return list(map(operator.methodcaller("get", key, default), rows))
+
+
+def presence(name: str, values: Sequence[Any]) -> pl.Series:
+    """Stands in a frame for values that no column can hold: it has empty cells where they do."""
+    return pl.Series(name, [True if value else None for value in values], pl.Boolean)
 
 
 def to_series(name: str, values: list[Any]) -> pl.Series:

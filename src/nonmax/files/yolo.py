@@ -12,11 +12,10 @@ from nonmax.errors import InputError
 from nonmax.files.columns import Layout, Wish
 from nonmax.files.export import Export
 from nonmax.files.sheet import Sheet
-from nonmax.files.text import ENCODING, named_cells, split_lines
+from nonmax.files.text import CLASSES, ENCODING, named_cells, split_lines, text_files
 from nonmax.geometry.formats import from_xyxy
 
 _BOX = ("cx", "cy", "w", "h")
-_CLASSES = "classes.txt"
 
 
 def is_row(line: str) -> bool:
@@ -24,21 +23,10 @@ def is_row(line: str) -> bool:
     return len(cells) in (5, 6) and not cells.has_nulls() and bool((cells[1:].abs() <= 2).all())
 
 
-def _in_natural_order(path: Path) -> list[str | int]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", path.stem))]
-
-
-def _text_files(folder: Path) -> list[Path]:
-    files = [p for p in folder.glob("*.[tT][xX][tT]") if p.name != _CLASSES and p.name[0] != "."]
-    return sorted(files, key=_in_natural_order)
-
-
 def read(path: Path, wish: Wish) -> Sheet:
-    files = [path]
-    if path.is_dir():
-        files = _text_files(path / "labels") or _text_files(path)
-        if not files and any(path.iterdir()):
-            raise InputError("a folder is read as YOLO text, but this one has no .txt files")
+    files = text_files(path)
+    if not files and any(path.iterdir()):
+        raise InputError("a folder is read as YOLO text, but this one has no .txt files")
     lines = split_lines([file.read_text(ENCODING) for file in files])
 
     def locate(row: int) -> str:
@@ -59,7 +47,7 @@ def read(path: Path, wish: Wish) -> Sheet:
         frame = frame.with_columns(labels)
     layout = Layout(_BOX, "cxcywh", None if wish.truth else "score", "class", "image")
     declared: dict[str, object] = {"image_ids": images.to_list()}
-    if listed := [p for p in (path / _CLASSES, path / "labels" / _CLASSES) if p.is_file()]:
+    if listed := [p for p in (path / CLASSES, path / "labels" / CLASSES) if p.is_file()]:
         label_names = dict(enumerate(listed[0].read_text(ENCODING).strip().split("\n")))
         declared |= {"label_ids": list(label_names), "label_names": label_names}
     return Sheet(frame, layout, locate, declared=declared)
@@ -84,7 +72,7 @@ def write(rows: Export, folder: Path) -> None:
     for image in rows.image_ids().cast(pl.String):
         stem = re.sub(r"(?i)\.(jpe?g|png|bmp|tiff?|webp)$", "", re.split(r"[/\\]", image)[-1])
         file = folder / f"{stem}.txt"
-        if not stem or stem[0] == "." or file.name == _CLASSES or file.exists():
+        if not stem or stem[0] == "." or file.name == CLASSES or file.exists():
             raise InputError(f"the image {image!r} cannot have a text file of its own")
         file.write_text(texts.get(image, ""), "utf-8")
     if (
@@ -93,4 +81,4 @@ def write(rows: Export, folder: Path) -> None:
         and list(truth.label_ids) == list(range(len(truth.label_ids)))
     ):
         names = (truth.label_names.get(label, label) for label in truth.label_ids)
-        (folder / _CLASSES).write_text("".join(f"{name}\n" for name in names), "utf-8")
+        (folder / CLASSES).write_text("".join(f"{name}\n" for name in names), "utf-8")

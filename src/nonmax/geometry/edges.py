@@ -18,7 +18,9 @@ from nonmax.types import Floats, Rows
 LEFT, RIGHT, Y, SLOPE, SIGN = range(EDGE := 5)
 _PART = SIGN  # a ring's side has the number of its part in that place
 
-_EDGES_A_SIDE, _SPARE_EDGES = 8, 4096  # each crossing cuts two sides; more than this is a scribble
+# Past these limits a polygon is a scribble.
+_EDGES_A_SIDE, _SPARE_EDGES = 8, 4096  # each crossing cuts two sides
+_MOST_ACTIVE = 10_000  # sides that one vertical line meets
 
 
 @inline
@@ -58,14 +60,17 @@ def trace(
     points: Floats, rings: Rows, parts: Rows, starts: Rows, bounds: Floats, heads: Floats
 ) -> Floats:
     """The edges of `Polygons`. Fills in their heads, with NaN for the area of a scribble."""
-    edges, used = np.empty(EDGE * len(points)), 0
+    most = 0
+    for row in range(len(heads)):
+        most = max(most, rings[parts[starts[row + 1]]] - rings[parts[starts[row]]])
+    edges, used = np.empty(EDGE * len(points) + _room(most)), 0  # which only crossings outgrow
     for row in range(len(heads)):
         heads[row, AREA], heads[row, START], heads[row, END] = 0, used, used
         width, height = bounds[row, 2] - bounds[row, 0], bounds[row, 3] - bounds[row, 1]
         if not 0 < width * height < math.inf:
             continue
         sides, order = _sides(points, rings, parts[starts[row] : starts[row + 1] + 1])
-        room = EDGE * (_EDGES_A_SIDE * len(order) + _SPARE_EDGES)
+        room = _room(len(order))
         if used + room > len(edges):
             grown = np.empty(2 * used + room)
             for at in range(used):
@@ -83,6 +88,11 @@ def trace(
         used += size
         heads[row, END] = used
     return edges[:used]
+
+
+@inline
+def _room(sides: int) -> int:
+    return EDGE * (_EDGES_A_SIDE * sides + _SPARE_EDGES)
 
 
 @inline
@@ -141,7 +151,7 @@ def _sweep(sides: Floats, order: Rows, parts: int, slack: float, edges: Floats) 
     """From left to right, find the stretches of sides that part the inside from the outside.
 
     A point is inside if an odd number of some part's sides lie above it. So holes, crossings and
-    parts that overlap all come out right. Returns the size of `edges` used, or -1 if it is short.
+    parts that overlap all come out right. Returns the size of `edges` used, or -1 past a limit.
     """
     active, latest = np.empty(len(order), np.int64), np.full(len(order), -1)
     steps = np.full(parts, 1)  # by part: 1 if its next side leads in, and -1 if out
@@ -154,6 +164,8 @@ def _sweep(sides: Floats, order: Rows, parts: int, slack: float, edges: Floats) 
         while entered < len(order) and sides[order[entered] + LEFT] <= x:
             active[live] = order[entered]
             live, entered = live + 1, entered + 1
+        if live > _MOST_ACTIVE:
+            break
         end = sides[order[entered] + LEFT] if entered < len(order) else math.inf
         for at in range(live):
             end = minimum(end, sides[active[at] + RIGHT])

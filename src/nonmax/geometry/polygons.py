@@ -88,7 +88,8 @@ class Polygons(Shapes):
         heads = np.zeros((len(self), HEAD))
         edges = trace(self.points, self.rings, self.parts, self.starts, self._bounds, heads)
         if (tangled := np.isnan(heads[:, AREA])).any():
-            raise RowError(int(tangled.argmax()), "the polygon crosses itself thousands of times")
+            cause = "the polygon crosses itself, or doubles back, thousands of times"
+            raise RowError(int(tangled.argmax()), cause)
         return Figures(POLYGON, heads, edges)
 
     @cached_property

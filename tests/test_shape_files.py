@@ -141,6 +141,24 @@ def test_geojson_as_qupath_writes_it(cli, old):
     assert load("out.geojson")[0].keys() == {"type", "id", "geometry", "properties"}
 
 
+def test_a_new_shape_within_the_same_bounds_is_written(cli):
+    save("in.geojson", [feature(outline, score=1) for outline in TRIANGLES[:2]])
+    found = nonmax.read("in.geojson")
+    swapped = found.shapes.take(np.array([1, 0]))
+    nonmax.write(found.with_columns(shapes=swapped), "out.geojson")
+    assert nonmax.read("out.geojson").shapes.tolist() == swapped.tolist()
+
+
+def test_the_published_coco_file_goes_through_unchanged(cli, data):
+    content = load(data / "coco" / "original.json")
+    rows = [own | {"score": 1} for own in content["annotations"]]
+    save("in.json", content | {"annotations": rows * 2})
+    cli("run in.json -o out.json --format mask --iou 0.99")
+    kept = load("out.json")
+    assert same_json(kept | {"annotations": 0}, content | {"annotations": 0})
+    assert sorted(map(json.dumps, kept["annotations"])) == sorted(map(json.dumps, rows))
+
+
 def test_dota_results(cli):
     lines = [f"P0001 0.{9 - row} {corners}\n" for row, corners in enumerate(DIAMONDS)]
     save("in/Task1_small-vehicle.txt", "".join(lines))

@@ -5,6 +5,7 @@ import json
 import pickle
 import tracemalloc
 from functools import partial
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -118,6 +119,22 @@ def test_holes_and_parts_are_shapelys(seed):
     skewed = [shapely.affinity.affine_transform(r, [0.3, 1.1, -0.7, 0.2, 5, 5]) for r in regions]
     np.testing.assert_allclose(overlaps(skewed, "polygon"), expected, atol=1e-11)
     assert np.array_equal(overlaps(cells, "mask"), expected)
+
+
+@given(seeds, st.sampled_from([(1, MAP), (1e-5, (151.2, -33.9))]))
+def test_neighbouring_parcels_on_a_map_do_not_overlap(seed, place):
+    points = np.random.default_rng(seed).uniform(0, 30, (12, 2))
+    cells = shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(points)))
+    parcels = shapely.transform(cells, lambda xy: xy * place[0] + place[1])
+    assert np.array_equal(overlaps(parcels, "polygon", "ios"), np.eye(12))
+
+
+@given(seeds)
+def test_opencvs_contours_which_touch_themselves(seed):
+    noise = np.random.default_rng(seed).random((12, 12)) < 0.55
+    contours, _ = cv2.findContours(noise.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    areas = shapes_of(contours, "polygon").areas()
+    assert areas.tolist() == list(map(cv2.contourArea, contours))
 
 
 def even_odd(ring):
@@ -328,7 +345,14 @@ def test_detections_carry_their_shapes(format):
 
 @pytest.mark.parametrize(
     "method",
-    [NOH(), Merge(), Cluster(weighted=True), Cluster(sigma=1, distance=True), Soft(overlap="diou")],
+    [
+        NOH(),
+        Merge(),
+        nonmax.load(Path(__file__).parent / "stored/simulated-tnet-v1.nonmax"),
+        Cluster(weighted=True),
+        Cluster(sigma=1, distance=True),
+        Soft(overlap="diou"),
+    ],
     ids=repr,
 )
 def test_methods_that_need_boxes_say_so(method):

@@ -89,7 +89,7 @@ class Detections:
         new = object.__new__(Detections)
         if type(boxes) is not np.ndarray and isinstance(boxes, Shapes):
             new.__dict__.update(shapes=boxes)
-            boxes = arrays.like(boxes.bounds()[:], scores)
+            boxes = arrays.like(boxes.bounds().view(), scores)  # to be frozen, unlike theirs
         for values in (boxes, scores, labels, images, *columns.values()):
             if type(values) is np.ndarray:
                 values.setflags(write=False)
@@ -171,7 +171,7 @@ class Detections:
     def with_columns(self, **columns: Array) -> "Detections":
         """A copy with these columns added or replaced, be they `scores`, `images` or any other.
 
-        New `boxes`, or `shapes=None`, leave upright boxes alone.
+        New `boxes` drop the shapes, and `shapes=None` leaves just their bounds.
         """
         shapes = columns.pop("shapes", None if "boxes" in columns else self.shapes)
         if isinstance(shapes, Shapes):

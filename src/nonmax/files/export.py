@@ -79,7 +79,7 @@ class Export(NamedTuple):
         """Each row in plain values. `GEOMETRY` tells whether a shape is still the same."""
         marks = self.frame.select(CORNERS).to_numpy()
         if self.shapes is not None:
-            marks = np.column_stack([marks, self.shapes.areas()])
+            marks = np.column_stack([marks, self.shapes.checksums()])
         cells = self.beside(self.frame.drop(CORNERS)).to_dicts()
         return [{**own, GEOMETRY: mark} for own, mark in zip(cells, marks.tolist(), strict=True)]
 

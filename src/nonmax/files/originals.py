@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 ORIGINAL = "original_record"  # the column that carries them
-GEOMETRY = "the geometry"  # a cell that no column has, made of a row's bounds and area
+GEOMETRY = "the geometry"  # a cell that no column has, made of a row's bounds and checksum
 
 
 @dataclass(frozen=True, repr=False)

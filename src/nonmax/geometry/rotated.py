@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nonmax.geometry.shapes import AREA, HEAD, ROTATED, START, Shapes
+from nonmax.geometry.shapes import AREA, END, HEAD, ROTATED, START, Shapes
 from nonmax.jit import inline, kernel
 from nonmax.jit.lanes import maximum, minimum
 from nonmax.jit.memory import Pointer
@@ -85,7 +85,8 @@ def _measure(values: Floats, bounds: Floats, heads: Floats, data: Floats) -> Non
         dy = (width * abs(sin) + height * abs(cos)) / 2 if height >= 0 else math.nan
         for side, value in enumerate((x - dx, y - dy, x + dx, y + dy)):
             bounds[row, side] = value
-        heads[row, AREA], heads[row, START] = width * height, _FIELDS * row
+        heads[row, AREA] = width * height
+        heads[row, START], heads[row, END] = _FIELDS * row, _FIELDS * (row + 1)
         for field, value in enumerate((x, y, width / 2, height / 2, cos, sin)):
             data[_FIELDS * row + field] = value
 

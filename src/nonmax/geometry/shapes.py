@@ -1,5 +1,6 @@
 """What rotated boxes, polygons and masks have in common."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeVar
@@ -49,6 +50,11 @@ class Shapes(ABC):
 
     def areas(self) -> Floats:
         return self.figures.heads[:, AREA].copy()
+
+    def checksums(self) -> list[int]:
+        """With the bounds, they tell whether a shape has changed."""
+        spans = self.figures.heads[:, [START, END]].astype(np.int64).tolist()
+        return [zlib.crc32(self.figures.data[start:end].data) for start, end in spans]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self):,} rows)"

@@ -156,6 +156,16 @@ def test_other_types_and_layouts(dtype):
     assert got.tolist() == expected.tolist()
 
 
+def test_a_compiled_kernel_serves_any_alignment_and_count():
+    boxes, scores = scene("pile", 17)
+    given = there(boxes), there(scores), there(np.arange(17) % 2)
+    for rows in (slice(16), slice(1, None), slice(3, 4)):
+        with kernels():
+            kept = nonmax.nms(given[0][rows], given[1][rows], labels=given[2][rows])
+        expected = nonmax.nms(boxes[rows], scores[rows], labels=np.arange(17)[rows] % 2)
+        assert kept.tolist() == expected.tolist()
+
+
 def test_gradients_reach_the_kept_rows():
     boxes = torch.tensor([[0.0, 0, 9, 9], [0, 0, 9, 8]], device=DEVICE, requires_grad=True)
     scores = torch.tensor([0.5, 0.7], device=DEVICE, requires_grad=True)
@@ -226,7 +236,7 @@ def test_heads_match_the_cpu(layout, dtype, options):
 def test_a_chain_costs_no_launch_a_box():
     count = 100_000 if GPU else 24
     boxes = there(np.sort(scene("row", count)[0], axis=0))
-    with kernels(), mock.patch.object(fold._fold, "run", wraps=fold._fold.run) as launch:
+    with kernels(), mock.patch.object(fold, "launch", wraps=fold.launch) as launch:
         kept = nonmax.nms(boxes, there(np.arange(count, dtype=np.float32)))
     assert kept.tolist() == list(range(count - 1, 0, -2)) and launch.call_count == 1
 

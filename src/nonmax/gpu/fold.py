@@ -9,6 +9,7 @@ Warps draw their ranks from a counter. So the boxes above a warp's are done or r
 the scheduler does, and a rule can wait for them without a deadlock.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -19,13 +20,19 @@ import triton.language as tl
 from nonmax.engine.tree import least_share
 from nonmax.gpu import index as indexing
 from nonmax.gpu.index import Index
-from nonmax.gpu.overlap import EXACT, IOS, area, divide, overlap, shared_sides
+from nonmax.gpu.launch import launch
+from nonmax.gpu.overlap import IOS, area, divide, overlap, shared_sides
 
 REMOVED, UNDECIDED, KEPT = tl.constexpr(-1), tl.constexpr(0), tl.constexpr(1)
 
-WIDTH = 128  # leaders that a warp reads in one step
+WIDTH = 256  # leaders that a warp reads in one step
 
 _INFINITY = tl.constexpr(math.inf)
+
+
+@functools.lru_cache(maxsize=256)
+def _least_share(threshold: float) -> float:
+    return float(least_share(threshold))
 
 
 def fold(
@@ -46,12 +53,9 @@ def fold(
     memory = index.rows.new_zeros(count + 4, dtype=dtype)  # the last is the counter
     given = tuple(memory if value is ... else value for value in given)
     boxes = index.fields, index.groups, index.fields.shape[1], count, index.leaders
-    reach = threshold, float(least_share(threshold)), measure, below
-    steps = WIDTH, indexing.FAN
-    _fold[(count,)](
-        *boxes, index.ranks, index.levels, *reach, rule, given, start, memory, *steps,
-        num_warps=1, **EXACT,
-    )  # fmt: skip
+    reach = index.ranks, index.levels, threshold, _least_share(threshold)
+    constants = measure, below, rule, start, WIDTH, indexing.FAN
+    launch(_fold, count, 1, (*boxes, *reach, given, memory), *constants)
     return memory[:count]
 
 
@@ -66,12 +70,12 @@ def _fold(
     levels: tl.tuple,
     threshold: tl.float64,
     share: tl.float64,
+    given: tl.tuple,
+    totals: tl.tensor,
     measure: tl.constexpr,
     below: tl.constexpr,
     rule: tl.constexpr,
-    given: tl.tuple,
     start: tl.constexpr,
-    totals: tl.tensor,
     width: tl.constexpr,
     fan: tl.constexpr,
 ) -> None:

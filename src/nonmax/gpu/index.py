@@ -11,7 +11,8 @@ import torch
 import triton
 import triton.language as tl
 
-from nonmax.gpu.overlap import EXACT, area
+from nonmax.gpu.launch import launch
+from nonmax.gpu.overlap import area
 
 FEW = 16_384  # up to here, comparing all pairs costs less than sorting and building a tree
 LEADERS = 256  # past that, so many are still read by everyone: they settle a pile at once
@@ -61,7 +62,7 @@ def build(call: Call, least_score: float) -> Index:
     groups = None if call.labels is None and call.images is None else rows.new_empty((2, size))
     given = boxes, scores, call.labels, call.images, count, call.floor, least_score, int(call.drop)
     made = rows, fields, groups, keys, size, status
-    _arrange[(-(-size // _BLOCK),)](*given, *made, _ANCHORS[call.format], _BLOCK, **EXACT)
+    launch(_arrange, -(-size // _BLOCK), 4, (*given, *made), _ANCHORS[call.format], _BLOCK)
     if keys is None:
         return Index(rows, fields, groups, count, None, (), status)
     ranks = keys.argsort()
@@ -71,7 +72,7 @@ def build(call: Call, least_score: float) -> Index:
     return Index(rows, fields, groups, LEADERS, ranks, tuple(levels), status)
 
 
-@triton.jit(do_not_specialize=["count", "drop", "size"])
+@triton.jit(do_not_specialize=["boxes", "scores", "labels", "images", "count", "drop", "size"])
 def _arrange(
     boxes: tl.tensor,
     scores: tl.tensor,

@@ -1,14 +1,12 @@
 """The overlaps of `geometry.overlap`, to the last bit.
 
-That takes its order of operations, a correctly rounded division, and launches with `EXACT`.
+That takes its order of operations, a correctly rounded division, and no fused multiply-add.
 """
 
 import triton
 import triton.language as tl
 
 from nonmax.geometry import overlap as cpu
-
-EXACT = {"enable_fp_fusion": False}
 
 IOS, DIOU = tl.constexpr(cpu.IOS), tl.constexpr(cpu.DIOU)
 

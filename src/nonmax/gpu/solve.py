@@ -9,6 +9,7 @@ import triton.language as tl
 
 from nonmax.gpu.fold import KEPT, REMOVED
 from nonmax.gpu.index import Call, build
+from nonmax.gpu.launch import launch
 from nonmax.gpu.methods import METHODS
 from nonmax.types import Method
 
@@ -35,7 +36,7 @@ def solve(call: Call, method: Method, limit: int | None) -> Solution | None:
             rows = torch.argsort(scores + 0.0, descending=True, stable=True)
             fates = fates[rows]
         kept = torch.empty_like(rows)
-        _list_kept[(1,)](fates, rows, len(rows), kept, index.status, num_warps=16)
+        launch(_list_kept, 1, 32, (fates, rows, len(rows), kept, index.status))
     flawed, count = index.status.tolist()
     if flawed:
         return None
@@ -63,10 +64,10 @@ def _list_kept(
 ) -> None:
     start, found = 0, 0
     while start < count:
-        at = start + tl.arange(0, 4096)
+        at = start + tl.arange(0, 8192)
         is_kept = tl.load(fates + at, at < count, REMOVED) == KEPT
         places = found + tl.cumsum(is_kept.to(tl.int32)) - 1
         tl.store(kept + places, tl.load(rows + at, at < count), is_kept)
         found += tl.sum(is_kept.to(tl.int32))
-        start += 4096
+        start += 8192
     tl.store(status + 1, found)

@@ -64,11 +64,11 @@ def _rotated_boxes():
             powerboxes.rtree_rotated_nms, _in_degrees(b), s, 0.5, 0.0
         ),
     }
-    heading("Greedy on rotated boxes: µs", "Boxes", *makers, "Times OpenCV", "Boxes that differ")
+    heading("Greedy on rotated boxes: µs", "Boxes", *makers, "Times OpenCV", "Drop-in differs")
     for count in (30, 1000, 10_000):
         images = [rotated(count, seed) for seed in range(max(1, 3000 // count))]
         times = times_an_image(images, makers)
-        kept = [[set(makers[who](*image)()) for who in ("nonmax", "OpenCV")] for image in images]
+        kept = [[set(makers[who](*image)()) for who in ("drop-in", "OpenCV")] for image in images]
         differing = sum(len(ours ^ theirs) for ours, theirs in kept)
         ratio = f"{times['OpenCV'] / times['nonmax']:,.1f}"
         line(f"{count:,}", *map(microseconds, times.values()), ratio, differing)

@@ -104,7 +104,11 @@ def test_the_number_of_compiled_signatures_is_capped():
         for iou in (0, 0.5, np.float32(0.5)):
             frozen = np.broadcast_to(boxes.astype(dtype), boxes.shape)
             nonmax.nms(frozen, scores.astype(dtype), iou, labels=np.zeros(300, dtype), min_score=0)
-    assert max(len(k.signatures) for k in (sweep._sweep, few.sweep_few, ranking._pack)) <= 2
+            nonmax.nms(np.ones((9, 5), dtype), np.ones(9, dtype), iou, format="cxcywhr")
+            nonmax.nms(np.ones((9, 3, 2), dtype), np.ones(9, dtype), iou, format="polygon")
+    assert len(ranking._pack.signatures) <= 2
+    for kernel in (sweep._sweep, few.sweep_few):  # two types of box, and all other shapes
+        assert len(kernel.signatures) <= 3
 
 
 def test_the_cache_follows_edits_and_is_read_where_it_cannot_be_written(tmp_path):

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench test-gpu bench-gpu pictures clean
+.PHONY: demo test bench test-gpu bench-gpu docs pictures clean
 
 demo: .venv/evaluate.installed
 	$(BIN)/nonmax demo build/demo
@@ -11,6 +11,7 @@ test: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/zensical build --clean --strict
 	$(BIN)/pytest -q
 
 # make bench DATA=folder-of-candidates ONLY="greedy methods"
@@ -25,8 +26,12 @@ test-gpu:
 bench-gpu:
 	PYTHONPATH=src $(PYTHON) -m benchmarks.gpu $(if $(DATA),--data "$(DATA)")
 
+docs: .venv/dev.installed
+	$(BIN)/zensical build --clean --strict
+
 pictures: .venv/dev.installed
 	$(BIN)/python docs/pictures/draw.py
+	$(BIN)/python docs/pictures/headlines.py
 
 clean:
 	rm -rf .venv build dist

@@ -19,7 +19,7 @@ FIRST_CALL = "import nonmax, numpy as np; nonmax.nms(np.ones(({0}, 4), 'f4'), np
 TRIVIAL = "import numba\n@numba.njit(cache=True)\ndef f(x): return x + 1\nf(1)\n"
 
 
-def _process(cache, *arguments):
+def process_time(cache, *arguments):
     start, environment = time.perf_counter(), {**os.environ, "NUMBA_CACHE_DIR": str(cache)}
     subprocess.run(
         [sys.executable, *map(str, arguments)], env=environment, check=True, capture_output=True
@@ -30,14 +30,14 @@ def _process(cache, *arguments):
 def start_up(folder):
     (trivial := folder / "trivial.py").write_text(TRIVIAL)
     for count in (100, 10_000):
-        seconds = _process(folder / f"cold{count}", "-c", FIRST_CALL.format(count))
+        seconds = process_time(folder / f"cold{count}", "-c", FIRST_CALL.format(count))
         line(f"Import and the first call ever, on {count:,} boxes", f"{seconds:.1f} s")
-    line("`nonmax warmup`", f"{_process(folder, '-m', 'nonmax', 'warmup'):.0f} s")
+    line("`nonmax warmup`", f"{process_time(folder, '-m', 'nonmax', 'warmup'):.0f} s")
     for name, arguments in (
         ("Import and a first call, with a warm cache", ("-c", FIRST_CALL.format(10_000))),
         ("The same for a trivial cached Numba function", [trivial]),
     ):
-        line(name, f"{min(_process(folder, *arguments) for _ in range(6)):.2f} s")
+        line(name, f"{min(process_time(folder, *arguments) for _ in range(6)):.2f} s")
 
 
 def memory():
@@ -69,10 +69,10 @@ def large_file(folder):
     copy = f"import polars; polars.read_parquet({str(source)!r}).write_parquet({str(output)!r})"
     times = best_times(
         {
-            "`nonmax run` on ten million rows of Parquet": lambda: _process(
+            "`nonmax run` on ten million rows of Parquet": lambda: process_time(
                 folder, "-m", "nonmax", "run", source, "-o", output
             ),
-            "A process in which polars reads and writes that file": lambda: _process(
+            "A process in which polars reads and writes that file": lambda: process_time(
                 folder, "-c", copy
             ),
             "`nonmax.nms` on its columns": lambda: nonmax.nms(
@@ -98,7 +98,7 @@ def comparing(data):
     files = data / "crowd/test.parquet", data / "crowd/test.odgt"
     if files[0].exists():
         with tempfile.TemporaryDirectory() as cache:
-            cold, warm = (_process(cache, "-m", "nonmax", "compare", *files) for _ in range(2))
+            cold, warm = (process_time(cache, "-m", "nonmax", "compare", *files) for _ in range(2))
         line("`nonmax compare` on crowd/test", f"{warm:.1f} s; {cold:.0f} s the first time ever")
 
 

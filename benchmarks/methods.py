@@ -22,28 +22,33 @@ def _ours(method):
     )
 
 
-def _opencv(method):
+def with_opencv(method, min_score=MIN_SCORE, library=cv2.dnn):
     def make(boxes, scores, _):
         sized, code = (
             from_xyxy(boxes.round(), "xywh").astype(np.int32),
             1 + (method.decay != "linear"),
         )
-        return partial(cv2.dnn.softNMSBoxes, sized, scores, MIN_SCORE, method.iou, 0, 0.5, code)
+        return partial(library.softNMSBoxes, sized, scores, min_score, method.iou, 0, 0.5, code)
 
     return make
 
 
-def _matrix_form(method, boxes, scores):
-    scores, order = scores.sort(descending=True)
-    x = box_iou(boxes[order], boxes[order]).triu_(1)
-    cover = x.amax(0)
-    if isinstance(method, Matrix):
-        factors = (torch.exp(-(x**2) / 0.5) / torch.exp(-(cover[:, None] ** 2) / 0.5)).amin(0)
-        return order[scores * factors >= MIN_SCORE]
-    on, before = cover <= 0.5, None
-    while isinstance(method, Cluster) and (before is None or not torch.equal(on, before)):
-        on, before = (x * on[:, None]).amax(0) <= 0.5, on
-    return order[on & (scores >= MIN_SCORE)]
+def in_matrix_form(method, min_score=MIN_SCORE):
+    """As its paper computes it, in torch."""
+
+    def run(boxes, scores):
+        scores, order = scores.sort(descending=True)
+        x = box_iou(boxes[order], boxes[order]).triu_(1)
+        cover = x.amax(0)
+        if isinstance(method, Matrix):
+            factors = (torch.exp(-(x**2) / 0.5) / torch.exp(-(cover[:, None] ** 2) / 0.5)).amin(0)
+            return order[scores * factors >= min_score]
+        on, before = cover <= method.iou, None
+        while isinstance(method, Cluster) and (before is None or not torch.equal(on, before)):
+            on, before = (x * on[:, None]).amax(0) <= method.iou, on
+        return order[on & (scores >= min_score)]
+
+    return lambda boxes, scores, _: partial(run, torch.from_numpy(boxes), torch.from_numpy(scores))
 
 
 def beside_peers(real_sets):
@@ -55,13 +60,12 @@ def beside_peers(real_sets):
     inputs |= {name: images for name, images in real_sets.items() if images[0][2] is None}
     for method in (Soft(), Soft(0.3, "linear")):
         for name, images in inputs.items():
-            race(f"Soft, {method.decay}; {name}; OpenCV", images, _ours(method), _opencv(method))
+            race(
+                f"Soft, {method.decay}; {name}; OpenCV", images, _ours(method), with_opencv(method)
+            )
     images = clustered_images(3000)[:3]
     for method in (Fast(), Matrix(), Cluster()):
-
-        def in_torch(boxes, scores, _, method=method):
-            return partial(_matrix_form, method, torch.from_numpy(boxes), torch.from_numpy(scores))
-
+        in_torch = in_matrix_form(method)
         assert set(in_torch(*images[0])().tolist()) == set(
             _ours(method)(*images[0])().indices.tolist()
         )

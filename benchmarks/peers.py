@@ -38,20 +38,20 @@ def ours_on_tensors(boxes, scores, labels):
     return ours(*(x if x is None else torch.from_numpy(x) for x in (boxes, scores, labels)))
 
 
-def with_torchvision(boxes, scores, labels, library=torchvision.ops):
+def with_torchvision(boxes, scores, labels, iou=IOU, library=torchvision.ops):
     boxes, scores = torch.from_numpy(boxes), torch.from_numpy(scores)
     if labels is None:
-        return lambda: library.nms(boxes, scores, IOU)
+        return lambda: library.nms(boxes, scores, iou)
     labels = torch.from_numpy(labels)
-    return lambda: library.batched_nms(boxes, scores, labels, IOU)
+    return lambda: library.batched_nms(boxes, scores, labels, iou)
 
 
-def with_opencv(boxes, scores, labels, library=cv2.dnn):
+def with_opencv(boxes, scores, labels, iou=IOU, library=cv2.dnn):
     sized = from_xyxy(boxes.astype(np.float64), "xywh")
     if labels is None:
-        return lambda: library.NMSBoxes(sized, scores, 0, IOU)
+        return lambda: library.NMSBoxes(sized, scores, 0, iou)
     labels = labels.astype(np.int32)
-    return lambda: library.NMSBoxesBatched(sized, scores, labels, 0, IOU)
+    return lambda: library.NMSBoxesBatched(sized, scores, labels, 0, iou)
 
 
 def _onnx_session():
@@ -70,24 +70,24 @@ def _onnx_session():
 SESSION = _onnx_session()
 
 
-def onnx_inputs(boxes, scores, labels):
+def onnx_inputs(boxes, scores, labels, iou=IOU):
     """Its own layout for labels: a score for every box and label, here 0 for all but one."""
     codes = np.zeros(len(scores), int) if labels is None else np.unique_inverse(labels)[1]
     table = np.zeros((1, codes.max() + 1, len(scores)), np.float32)
     table[0, codes, np.arange(len(scores))] = scores
     feed = {"boxes": boxes[None], "scores": table, "most": np.array([len(scores)])}
-    return feed | {"iou": np.float32([IOU]), "floor": np.float32([0])}
+    return feed | {"iou": np.float32([iou]), "floor": np.float32([0])}
 
 
-def with_onnxruntime(*image):
-    feed = onnx_inputs(*image)
+def with_onnxruntime(*image, iou=IOU):
+    feed = onnx_inputs(*image, iou)
     return lambda: SESSION.run(None, feed)[0][:, 2]
 
 
 def _with_powerboxes(function):
-    def prepare(boxes, scores, labels):
+    def prepare(boxes, scores, labels, iou=IOU):
         boxes, scores = _apart(boxes, labels), scores.astype(np.float64)
-        return lambda: function(boxes, scores, IOU, 0.0)
+        return lambda: function(boxes, scores, iou, 0.0)
 
     return prepare
 

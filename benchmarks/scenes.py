@@ -7,7 +7,7 @@ def _boxes(centres, sizes):
     return np.hstack([centres - sizes / 2, centres + sizes / 2])
 
 
-def _around(rng, count, centres, sizes):
+def around(rng, count, centres, sizes):
     """Jittered boxes, dealt evenly and in random order to some objects."""
     owner = rng.permutation(count) % len(centres)
     centres, sizes = centres[owner], sizes[owner]
@@ -23,7 +23,7 @@ def _objects(rng, count):
 
 
 def clustered(rng, count):
-    return _around(rng, count, *_objects(rng, count))
+    return around(rng, count, *_objects(rng, count))
 
 
 def scattered(rng, count):
@@ -47,7 +47,7 @@ def thin(rng, count):
 def islands(rng, count):
     centres, sizes = _objects(rng, count)
     places = rng.uniform(-4e6, 4e6, (16, 2))
-    return _around(rng, count, centres / 4 + rng.choice(places, len(centres)), sizes)
+    return around(rng, count, centres / 4 + rng.choice(places, len(centres)), sizes)
 
 
 def stray(rng, count):
@@ -57,7 +57,7 @@ def stray(rng, count):
 
 
 def pile(rng, count):
-    return _around(rng, count, np.array([[100.0, 100.0]]), np.array([[40.0, 40.0]]))
+    return around(rng, count, np.array([[100.0, 100.0]]), np.array([[40.0, 40.0]]))
 
 
 def row(rng, count):

@@ -1,0 +1,51 @@
+site_name: nonmax
+site_description: Exact, fast non-maximum suppression for object detection
+site_dir: build/site
+use_directory_urls: false # so that the built pages open from a folder
+
+theme:
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+nav:
+  - Start: index.md
+  - Choosing a method: methods.md
+  - Switching from another library: switching.md
+  - Calls and their rules: calls.md
+  - On a GPU: gpu.md
+  - Crowds:
+      - Scoring and comparing: scoring.md
+      - Learning a suppression: learning.md
+      - Training a detector: detector.md
+  - Large images:
+      - Tiles and clusters: large-images.md
+      - Rotated boxes, polygons, masks: shapes.md
+  - Reference:
+      - The command: command.md
+      - Files: files.md
+      - API: api.md
+      - Benchmarks: benchmarks.md
+  - Inside:
+      - How the engine works: engine.md
+      - Contributing: contributing.md
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            merge_init_into_class: true
+            members_order: source

@@ -1,6 +1,7 @@
 """`make bench-gpu`: CUDA tensors through nonmax, beside torchvision's kernel."""
 
 import argparse
+import importlib.util
 import sys
 from functools import partial
 from pathlib import Path
@@ -12,8 +13,11 @@ from torchvision import ops
 import nonmax
 from benchmarks.scenes import LAYOUTS, images_of, scene
 from benchmarks.timing import best_times, describe_machine, heading, line, microseconds
+from nonmax.dropin import ultralytics
+from nonmax.geometry.formats import from_xyxy
 
 IOU = 0.5
+MEMORY = "MB", "The peer's MB"
 MOST_FOR_TORCHVISION = 200_000  # its mask takes N² / 8 bytes
 
 
@@ -69,11 +73,28 @@ def batch(name, images):
     )
 
 
+def heads():
+    from ultralytics.utils.nms import non_max_suppression
+
+    heading("YOLOv8 heads of 84 × 8,400: µs", "Input", "nonmax", "Ultralytics", "Lead", *MEMORY)
+    head, (boxes, scores) = np.zeros((1, 84, 8400), np.float32), scene("clustered", 1400)
+    head[0, :4, ::6], head[0, 4 + np.arange(1400) % 80, np.arange(0, 8400, 6)] = (
+        from_xyxy(boxes, "cxcywh").T,
+        scores**40,
+    )
+    for count, cut in ((1, 0.25), (32, 0.25), (32, 0.001)):
+        [output] = on_gpu(head.repeat(count, 0))
+        keywords = {"layout": "yolov8", "classes": 80, "min_score": cut, "limit": 300}
+        theirs = partial(non_max_suppression, output, cut, IOU)
+        race(f"{count}, from {cut}", partial(nonmax.suppress_head, output, **keywords), theirs)
+        ours = partial(ultralytics.non_max_suppression, output, cut, IOU)
+        race(f"{count}, from {cut}, the drop-in", ours, theirs)
+
+
 def run(real_images=()):
     describe_machine("torch", "torchvision", "triton")
     print(torch.cuda.get_device_name())
-    columns = "nonmax", "torchvision", "Lead", "nonmax, MB", "torchvision, MB"
-    heading("Greedy on a GPU: µs", "Input", *columns)
+    heading("Greedy on a GPU: µs", "Input", "nonmax", "torchvision", "Lead", *MEMORY)
     if real_images:
         batch(f"{len(real_images)} real images", real_images)
     labels = np.random.default_rng(0).integers(0, 80, 1400)
@@ -92,6 +113,8 @@ def run(real_images=()):
         calls = [partial(nonmax.suppress, b, s, method, density=s) for b, s in inputs]
         times = best_times({call: partial(finished, call) for call in calls})
         line(f"`{method}`", *map(microseconds, times.values()))
+    if importlib.util.find_spec("ultralytics"):
+        heads()
 
 
 if __name__ == "__main__":

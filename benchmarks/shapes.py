@@ -11,11 +11,15 @@ from benchmarks.timing import best_times, heading, line, microseconds, times_an_
 
 
 def rotated(count, seed=0, layout="clustered"):
-    """Boxes twice as long as they are wide, whose angle changes slowly from place to place."""
-    boxes, scores = scene(layout, count, seed, np.float64)
+    return turned(*scene(layout, count, seed, np.float64), seed)
+
+
+def turned(boxes, scores, seed=0):
+    """Upright boxes, stretched and given an angle that changes slowly from place to place."""
     centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
-    angles = centres.sum(axis=1) / 100 % np.pi + np.random.default_rng(seed).normal(0, 0.1, count)
-    return np.column_stack([centres, sides * [1.4, 0.7], angles]), scores
+    noise = np.random.default_rng(seed).normal(0, 0.1, len(boxes))
+    angles = centres.sum(axis=1) / 100 % np.pi + noise
+    return np.column_stack([centres, sides * [1.4, 0.7], angles]), scores.astype(np.float64)
 
 
 def blobs(count, seed=0, layout="clustered", points=32):
@@ -41,12 +45,12 @@ def ellipses(count, side, widths, seed=0):
     return masks, (rng.permutation(count) + 1) / (count + 1)
 
 
-def _in_degrees(boxes):
+def in_degrees(boxes):
     return boxes * [1, 1, 1, 1, 180 / np.pi]
 
 
-def _rectangles(boxes):
-    return [((x, y), (w, h), angle) for x, y, w, h, angle in _in_degrees(boxes).tolist()]
+def rectangles(boxes):
+    return [((x, y), (w, h), angle) for x, y, w, h, angle in in_degrees(boxes).tolist()]
 
 
 def _rotated_boxes():
@@ -57,11 +61,11 @@ def _rotated_boxes():
 
     makers = {
         "nonmax": lambda b, s: partial(nonmax.nms, b, s, format="cxcywhr"),
-        "drop-in": lambda b, s: partial(opencv.NMSBoxesRotated, _rectangles(b), s, 0, 0.5),
-        "OpenCV": lambda b, s: partial(cv2.dnn.NMSBoxesRotated, _rectangles(b), s, 0, 0.5),
-        "powerboxes": lambda b, s: partial(powerboxes.rotated_nms, _in_degrees(b), s, 0.5, 0.0),
+        "drop-in": lambda b, s: partial(opencv.NMSBoxesRotated, rectangles(b), s, 0, 0.5),
+        "OpenCV": lambda b, s: partial(cv2.dnn.NMSBoxesRotated, rectangles(b), s, 0, 0.5),
+        "powerboxes": lambda b, s: partial(powerboxes.rotated_nms, in_degrees(b), s, 0.5, 0.0),
         "its R-tree": lambda b, s: partial(
-            powerboxes.rtree_rotated_nms, _in_degrees(b), s, 0.5, 0.0
+            powerboxes.rtree_rotated_nms, in_degrees(b), s, 0.5, 0.0
         ),
     }
     heading("Greedy on rotated boxes: µs", "Boxes", *makers, "Times OpenCV", "Drop-in differs")

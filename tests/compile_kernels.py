@@ -1,6 +1,5 @@
 """Compiles the kernels for sm_80 and sm_90 with no GPU, and checks their arithmetic."""
 
-import functools
 import re
 from types import SimpleNamespace
 
@@ -14,6 +13,7 @@ from nonmax.gpu.index import FEW, Call
 from nonmax.gpu.solve import solve
 
 INEXACT = re.compile(r"fma\.rn\.f32|div\.(?:full|approx)|(?:add|sub|mul|div|min|max)[.a-z]*\.ftz")
+RUN = JITFunction.run
 CALLS = [
     (Greedy(), 100, torch.float32),
     (Adaptive(overlap="diou"), FEW + 1, torch.float32),
@@ -21,28 +21,28 @@ CALLS = [
     (Matrix(), 100, torch.float32),
     (Cluster(sigma=0.2, distance=True, weighted=True), 100, torch.float32),
 ]
-compiled, launch = [], JITFunction.run
 
 
-def only_compile(self, *args, warmup, **keywords):
-    compiled.append(launch(self, *args, warmup=True, **keywords))
-
-
-JITFunction.run = only_compile
-torch.Tensor.new_empty = torch.Tensor.new_zeros  # nothing runs to fill them, and some are indices
-for capability in (80, 90):
-    triton.runtime.driver.set_active(
-        SimpleNamespace(
-            get_current_device=functools.partial(int, capability),
-            get_current_stream=int,
-            get_current_target=functools.partial(GPUTarget, "cuda", capability, 32),
-        )
+def without_a_gpu(capability):
+    """Makes each launch compile its kernel instead, and returns the list of those."""
+    kernels, target = [], GPUTarget("cuda", capability, 32)
+    driver = {"get_current_device": lambda: capability, "get_current_target": lambda: target}
+    triton.runtime.driver.set_active(SimpleNamespace(**driver, get_current_stream=int))
+    JITFunction.run = lambda *args, warmup, **keywords: kernels.append(
+        RUN(*args, warmup=True, **keywords)
     )
-    for method, count, dtype in CALLS:
-        boxes, scores = torch.ones(count, 4, dtype=dtype), torch.ones(count, dtype=dtype)
-        labels = None if count < FEW else scores.long()
-        solve(Call(boxes, scores, labels, None, scores.double(), "xyxy", 0.0, False), method, 1)
-    for kernel in compiled:
-        assert kernel.asm["cubin"] and f".target sm_{capability}" in kernel.asm["ptx"]
-        assert not INEXACT.findall(kernel.asm["ptx"]), kernel.name
-    compiled.clear()
+    torch.Tensor.new_empty = torch.Tensor.new_zeros  # nothing fills them, and some are indices
+    return kernels
+
+
+if __name__ == "__main__":
+    for capability in (80, 90):
+        kernels = without_a_gpu(capability)
+        for method, count, dtype in CALLS:
+            boxes, scores = torch.ones(count, 4, dtype=dtype), torch.ones(count, dtype=dtype)
+            labels = None if count < FEW else scores.long()
+            solve(Call(boxes, scores, labels, None, scores.double(), "xyxy", 0.0, False), method, 1)
+        assert len(kernels) > 3 * len(CALLS)
+        for kernel in kernels:
+            assert kernel.asm["cubin"] and f".target sm_{capability}" in kernel.asm["ptx"]
+            assert not INEXACT.findall(kernel.asm["ptx"]), kernel.name

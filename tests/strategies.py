@@ -4,11 +4,36 @@ import numpy as np
 from hypothesis import strategies as st
 
 from benchmarks.scenes import LAYOUTS, scene
+from nonmax import NOH, Adaptive, Cluster, Fast, Greedy, Matrix, Merge, Nearest, Soft
+from nonmax.geometry.formats import from_xyxy
 
 thresholds = st.sampled_from([0.0, 0.1, 0.25, 0.3, 1 / 3, 0.5, 0.7, 0.9, 1.0]) | st.floats(0, 1)
 overlaps = st.fixed_dictionaries(
     {"overlap": st.sampled_from(["iou", "ios", "diou"]), "inclusive": st.booleans()}
 )
+sigmas = st.sampled_from([0.2, 0.5, 2.0])
+decays = st.sampled_from(["gaussian", "linear"])
+rounds = st.sampled_from([None, 1, 2, 3])
+FIELDS = {
+    "greedy": (Greedy, {"iou": thresholds}),
+    "adaptive": (Adaptive, {"iou": thresholds}),
+    "soft": (Soft, {"iou": thresholds, "decay": decays, "sigma": sigmas}),
+    "noh": (NOH, {"iou": thresholds, "sigma": sigmas, "min_density": st.floats(0, 1)}),
+    "merge": (Merge, {"iou": thresholds, "into": st.sampled_from(["mean", "union"])}),
+    "fast": (Fast, {"iou": thresholds}),
+    "matrix": (Matrix, {"decay": decays, "sigma": sigmas}),
+    "cluster": (Cluster, {"iou": thresholds, "rounds": rounds, "weighted": st.booleans()}),
+    "penalty": (
+        Cluster,
+        {"rounds": rounds, "sigma": sigmas, "distance": st.booleans(), "weighted": st.booleans()},
+    ),
+    "nearest": (Nearest, {"iou": thresholds, "k": st.sampled_from([1, 2, 5, 16, 100])}),
+}
+
+
+def draw_method(data, name):
+    kind, fields = FIELDS[name]
+    return kind(**data.draw(st.fixed_dictionaries(fields)), **data.draw(overlaps))
 
 
 def on_a_grid(rng, count):
@@ -45,6 +70,15 @@ def calls(draw, **options):
         "limit": st.sampled_from([0, 1, 7]),
     }
     return boxes, scores, draw(st.fixed_dictionaries({}, optional=keywords))
+
+
+def yolov5_head(images=2, anchors=300, classes=5, extra=0, seed=0):
+    rng = np.random.default_rng(seed)
+    boxes = np.stack(
+        [from_xyxy(scene("clustered", anchors, seed + at)[0], "cxcywh") for at in range(images)]
+    )
+    scores = rng.random((images, anchors, 1 + classes)) ** 2
+    return np.concatenate([boxes, scores, rng.normal(size=(images, anchors, extra))], 2, dtype="f4")
 
 
 def estimates(count):

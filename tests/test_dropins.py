@@ -15,8 +15,7 @@ from onnx.backend.test.case.node import nonmaxsuppression
 from sahi.models.base import DetectionModel
 from sahi.postprocess import combine
 from sahi.predict import get_sliced_prediction
-from strategies import on_a_grid, scenes, thresholds
-from test_heads import yolov5_head
+from strategies import on_a_grid, scenes, thresholds, yolov5_head
 from test_learning import STORED
 from torchvision.models import detection
 from ultralytics import YOLO
@@ -179,8 +178,8 @@ def described(objects):
 
 def test_real_output(data):
     for image in images_of(nonmax.read(data / "coco/test.parquet"))[:20]:
-        assert_same(peers.with_opencv(*image, dropin.opencv)(), peers.with_opencv(*image)())
-        assert set(peers.with_torchvision(*image, dropin.torchvision)().tolist()) == set(
+        assert_same(peers.with_opencv(*image, library=dropin.opencv)(), peers.with_opencv(*image)())
+        assert set(peers.with_torchvision(*image, library=dropin.torchvision)().tolist()) == set(
             peers.with_torchvision(*image)().tolist()
         )
         feed = peers.onnx_inputs(*image)

@@ -12,13 +12,13 @@ import pytest
 import torch
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from strategies import calls, estimates
-from test_methods import draw_method
+from strategies import calls, draw_method, estimates, yolov5_head
 
 import nonmax
 from benchmarks.scenes import LAYOUTS, scene
 from nonmax import Adaptive, Cluster, Fast, Greedy, InputError, Matrix, Soft
-from nonmax.api import cuda, functions
+from nonmax.api import arrays, cuda, functions
+from nonmax.dropin import torchvision, ultralytics
 from nonmax.geometry.formats import from_xyxy
 from nonmax.geometry.overlap import MEASURES
 
@@ -47,7 +47,7 @@ def kernels(tree=False, strict=True):
         if not GPU:
             stack.enter_context(np.errstate(all="ignore"))  # of the lanes that are masked
             stack.enter_context(mock.patch.object(cuda, "runs_on", return_value=True))
-            stack.enter_context(mock.patch.object(functions, "nms_of_few", return_value=None))
+            stack.enter_context(mock.patch.object(arrays, "views", return_value=None))
         yield
 
 
@@ -216,9 +216,7 @@ def test_other_methods_and_empty_calls_come_back_on_the_device():
     ids=["candidates", "limit", "names"],
 )
 def test_heads_match_the_cpu(layout, dtype, options):
-    boxes = from_xyxy(scene("clustered", 42)[0], "cxcywh")
-    head = np.hstack([boxes, np.random.default_rng(0).random((42, 6))]).reshape(2, 21, 10)
-    head = head.astype(dtype)
+    head = yolov5_head(anchors=21, classes=3, extra=2).astype(dtype)
     if layout == "yolov8":
         head = np.delete(head, 4, 2).transpose(0, 2, 1).copy()
     head = head / head.dtype.type([100] * 4 + [1] * 6) if layout == "yolox" else head
@@ -227,10 +225,29 @@ def test_heads_match_the_cpu(layout, dtype, options):
     with kernels():
         got = nonmax.suppress_head(there(head), **options)
     assert len(expected) and got.boxes.device.type == got.extra.device.type == DEVICE
-    for name in ("labels", "images", "extra"):
+    for name in ("boxes", "scores", "labels", "images", "extra"):
         assert got[name].tolist() == expected[name].tolist()
-    for name in ("boxes", "scores"):
-        np.testing.assert_allclose(got[name].cpu(), expected[name], rtol=1e-6, atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"classes": [0, 2], "max_nms": 9, "multi_label": True}])
+def test_the_ultralytics_drop_in(options):
+    head = torch.from_numpy(np.delete(yolov5_head(anchors=21, classes=3, extra=2), 4, 2)).mT
+    expected = ultralytics.non_max_suppression(head, nc=3, return_idxs=True, **options)
+    with kernels():
+        got = ultralytics.non_max_suppression(head.to(DEVICE), nc=3, return_idxs=True, **options)
+    for ours, theirs in zip(got[0] + got[1], expected[0] + expected[1], strict=True):
+        assert len(ours) and ours.device.type == DEVICE and torch.equal(ours.cpu(), theirs)
+
+
+def test_the_torchvision_drop_in():
+    boxes, scores = map(torch.from_numpy, scene("pile", 12))
+    broken, labels = boxes.clone(), torch.arange(12) % 2
+    broken[3, 0] = torch.nan
+    for corners in (boxes, broken):
+        expected = torchvision.batched_nms(corners, scores, labels, 0.7)
+        with kernels(), mock.patch.object(fold, "launch", wraps=fold.launch) as launch:
+            got = torchvision.batched_nms(*(v.to(DEVICE) for v in (corners, scores, labels)), 0.7)
+        assert got.tolist() == expected.tolist() and launch.call_count == 1
 
 
 def test_a_chain_costs_no_launch_a_box():

@@ -5,22 +5,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from strategies import yolov5_head
 from test_learning import STORED
 
 import nonmax
 from benchmarks.dropins import yolov8_head
-from benchmarks.scenes import scene
 from nonmax import Detections, InputError, suppress_head
 from nonmax.geometry.formats import from_xyxy
-
-
-def yolov5_head(images=2, anchors=300, classes=5, extra=0, seed=0):
-    rng = np.random.default_rng(seed)
-    boxes = np.stack(
-        [from_xyxy(scene("clustered", anchors, seed + at)[0], "cxcywh") for at in range(images)]
-    )
-    scores = rng.random((images, anchors, 1 + classes)) ** 2
-    return np.concatenate([boxes, scores, rng.normal(size=(images, anchors, extra))], 2, dtype="f4")
 
 
 @given(

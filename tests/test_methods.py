@@ -6,31 +6,13 @@ import pytest
 import reference
 from hypothesis import given
 from hypothesis import strategies as st
-from strategies import calls, estimates, overlaps, scenes, thresholds
+from strategies import FIELDS, calls, draw_method, estimates, overlaps, scenes, thresholds
 
 import nonmax
 from benchmarks.scenes import scene
 from nonmax import NOH, Adaptive, Cluster, Fast, Greedy, InputError, Matrix, Merge, Nearest, Soft
 from nonmax.engine import islands
 
-sigmas = st.sampled_from([0.2, 0.5, 2.0])
-decays = st.sampled_from(["gaussian", "linear"])
-rounds = st.sampled_from([None, 1, 2, 3])
-FIELDS = {
-    "greedy": (Greedy, {"iou": thresholds}),
-    "adaptive": (Adaptive, {"iou": thresholds}),
-    "soft": (Soft, {"iou": thresholds, "decay": decays, "sigma": sigmas}),
-    "noh": (NOH, {"iou": thresholds, "sigma": sigmas, "min_density": st.floats(0, 1)}),
-    "merge": (Merge, {"iou": thresholds, "into": st.sampled_from(["mean", "union"])}),
-    "fast": (Fast, {"iou": thresholds}),
-    "matrix": (Matrix, {"decay": decays, "sigma": sigmas}),
-    "cluster": (Cluster, {"iou": thresholds, "rounds": rounds, "weighted": st.booleans()}),
-    "penalty": (
-        Cluster,
-        {"rounds": rounds, "sigma": sigmas, "distance": st.booleans(), "weighted": st.booleans()},
-    ),
-    "nearest": (Nearest, {"iou": thresholds, "k": st.sampled_from([1, 2, 5, 16, 100])}),
-}
 EXAMPLES = [
     Greedy(),
     Adaptive(),
@@ -45,11 +27,6 @@ EXAMPLES = [
     Nearest(),
     Nearest(index="planes"),
 ]
-
-
-def draw_method(data, name):
-    kind, fields = FIELDS[name]
-    return kind(**data.draw(st.fixed_dictionaries(fields)), **data.draw(overlaps))
 
 
 def kept(boxes_and_scores, method, **keywords):

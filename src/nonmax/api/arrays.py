@@ -42,7 +42,17 @@ def to_numpy(name: str, values: Array) -> NDArray[Any]:
 
 def as_array(name: str, values: Array) -> Array:
     """A tensor as it is, and anything else in NumPy."""
-    return values if is_tensor(values) else to_numpy(name, values)
+    return values if type(values) is np.ndarray or is_tensor(values) else to_numpy(name, values)
+
+
+def views(boxes: Array, scores: Array) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """For plain tensors on the CPU. With a few boxes, NumPy's operations are much the quicker."""
+    if not is_tensor(boxes) or not boxes.is_cpu:
+        return None
+    try:
+        return boxes.numpy(), scores.numpy()
+    except (AttributeError, RuntimeError, TypeError):  # no tensor, a gradient, or bfloat16
+        return None
 
 
 def plain(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -99,8 +109,8 @@ def _is_whole(value: Any) -> bool:
 
 
 def like(array: NDArray[Any], model: Array) -> Array:
-    """`array` in the library and on the device of `model`."""
-    if type(model) is np.ndarray or not is_tensor(model):
+    """`array` in the library and on the device of `model`. A tensor stays as it is."""
+    if type(model) is np.ndarray or type(array) is not np.ndarray or not is_tensor(model):
         return array
     tensor = sys.modules["torch"].from_numpy(array)
     return tensor if model.is_cpu else tensor.to(model.device)
@@ -108,7 +118,7 @@ def like(array: NDArray[Any], model: Array) -> Array:
 
 def floats_like(array: Floats, model: Array) -> Array:
     """As `like`, and in the type of `model` unless that is an integer."""
-    if is_tensor(model):
+    if type(model) is not np.ndarray and is_tensor(model):
         return (
             like(array, model).to(model.dtype) if model.is_floating_point() else like(array, model)
         )

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from nonmax.api import arrays, decoding
-from nonmax.api.decoding import LAYOUTS, Decoded, _off_the_grid, by_anchor
+from nonmax.api import arrays
 from nonmax.api.inputs import checked_min_score
 from nonmax.engine.tree import MOST_BOXES
 from nonmax.errors import InputError, whole_number
+from nonmax.geometry.formats import FORMATS
 from nonmax.methods import Adaptive, Cluster, Fast, Greedy, Matrix
 from nonmax.types import Array, Kept, Method
 
@@ -24,13 +24,9 @@ _LEAST_TRITON, _LEAST_CAPABILITY = "3.6", (8, 0)
 
 def serves(values: Array, method: Method | None) -> bool:
     """Whether the kernels are the way to run a method on this array."""
-    known = method is None or type(method) in _METHODS
-    return (
-        known
-        and type(values) is not np.ndarray
-        and arrays.is_tensor(values)
-        and runs_on(values.device)
-    )
+    if type(values) is np.ndarray or not arrays.is_tensor(values):
+        return False
+    return runs_on(values.device) and (method is None or type(method) in _METHODS)
 
 
 @functools.cache
@@ -79,7 +75,7 @@ def suppress(
         and (len(shape) == 1 or (len(shape) == 2 and images is None))
         and boxes.shape[-1] == 4
         and 0 < scores.numel() <= MOST_BOXES
-        and format in ("xyxy", "xywh", "cxcywh")
+        and format in FORMATS
         and invalid in ("raise", "drop")
     ):
         return None
@@ -138,61 +134,3 @@ def _column(values: Array, scores: Array) -> Array:
     if values.shape != scores.shape:
         raise InputError("the CPU path says what is wrong")
     return values.to(scores.device).contiguous().view(-1)
-
-
-class DecodedThere(Decoded):
-    """`Decoded`, in tensors."""
-
-    def only(self, rows: Array) -> "Decoded":
-        return DecodedThere(self.boxes[rows], self.scores[rows], self.origins[:, rows])
-
-    def extra(self, head: Array, start: int) -> Array:
-        return head[self.origins[1], self.origins[2], start:].to(self.boxes.dtype)
-
-
-def stand_in(output: Array) -> Array:
-    """For checking a head's shape and type. Its memory is never touched."""
-    return (
-        np.empty(output.shape, np.float32) if output.is_floating_point() else output.cpu().numpy()
-    )
-
-
-def decode(
-    output: Array, layout: str, classes: int, floor: float, multi_label: bool, input_size: Any
-) -> tuple[Array, Decoded]:
-    """As `decoding.by_anchor` and `decoding.decode` in turn."""
-    torch = sys.modules["torch"]
-
-    def on_the_cpu() -> tuple[Array, Decoded]:
-        head = by_anchor(arrays.to_numpy("the head", output), layout, classes)
-        return head, decoding.decode(head, layout, classes, floor, multi_label, input_size)
-
-    if not output.numel():
-        return on_the_cpu()
-    head = (output[None] if output.ndim == 2 else output).detach()
-    head, first = head.mT if layout == "yolov8" else head, LAYOUTS[layout][0]
-    extremes = torch.stack(
-        [head[..., 4 : first + classes].amin(), head[..., 4 : first + classes].amax()]
-    )
-    scores, best = head[..., first : first + classes], None
-    if not multi_label:
-        scores, best = scores.max(2, keepdim=True)
-    scores = scores.to(torch.promote_types(head.dtype, torch.float32))
-    if first == 5:
-        scores = scores * head[..., 4:5]
-    least = arrays.rounded(floor, scores.dtype)
-    images, anchors, labels = (scores >= least if least >= floor else scores > least).nonzero().T
-    lowest, highest = extremes.tolist()
-    if not 0 <= lowest <= highest <= 1:
-        return on_the_cpu()
-    boxes = head[images, anchors, :4].to(scores.dtype)
-    if layout == "yolox":
-        count = head.shape[1]
-        cells = _off_the_grid(np.zeros((count, 4)), np.arange(count), count, input_size)
-        origins, strides = arrays.like(cells, head)[anchors].split(2, 1)
-        centres, sides = boxes.double().split(2, 1)
-        boxes = torch.cat([centres * strides + origins, sides.exp() * strides], 1).to(scores.dtype)
-    centres, halves = boxes[:, :2], boxes[:, 2:] / 2
-    origins = torch.stack([labels if best is None else best[images, anchors, 0], images, anchors])
-    corners = torch.cat([centres - halves, centres + halves], 1)
-    return head, DecodedThere(corners, scores[images, anchors, labels], origins)

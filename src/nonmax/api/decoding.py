@@ -109,7 +109,7 @@ def decode(
     if count < room:
         boxes, scores, origins = boxes[:count], scores[:count].copy(), origins[:, :count].copy()
     if layout == "yolox":
-        boxes = _off_the_grid(boxes, origins[2], head.shape[1], input_size)
+        boxes = off_the_grid(boxes, origins[2], head.shape[1], input_size)
     if layout == ORIENTED:
         return Decoded(np.column_stack([boxes, head[origins[1], origins[2], -1]]), scores, origins)
     return Decoded(to_xyxy(boxes, "cxcywh"), scores, origins)
@@ -142,7 +142,7 @@ def _mended(head: Floats, end: int, layout: str, strict: bool) -> Floats:
     return head
 
 
-def _off_the_grid(boxes: Floats, anchors: Rows, count: int, input_size: Any) -> Floats:
+def off_the_grid(boxes: Floats, anchors: Rows, count: int, input_size: Any) -> Floats:
     """YOLOX gives an offset from its cell and the logarithms of the sides, in cells."""
     if input_size is None:
         raise InputError("the layout yolox needs input_size=(width, height) to decode its grid")
@@ -156,6 +156,8 @@ def _off_the_grid(boxes: Floats, anchors: Rows, count: int, input_size: Any) -> 
     level = np.searchsorted(ends, anchors, "right")
     y, x = np.divmod(anchors - np.append(0, ends)[level], grids[level, 0])
     with np.errstate(over="ignore"):
-        cells = np.hstack([boxes[:, :2] + np.column_stack([x, y]), np.exp(boxes[:, 2:])])
+        cells = np.hstack(
+            [boxes[:, :2] + np.column_stack([x, y]), np.exp(boxes[:, 2:], dtype=np.float64)]
+        )
         decoded: Floats = (cells * strides[level, None]).astype(boxes.dtype)
     return decoded

@@ -98,6 +98,9 @@ def suppress(
     array([[ 0,  0, 10, 10]])
     """
     require_method(method)
+    given = None if type(boxes) is np.ndarray else arrays.views(boxes, scores)
+    if given:
+        boxes, scores = given
     format, scores = format_of(boxes, format), arrays.as_array("scores", scores)
     if format in FORMATS or (format == "cxcywhr" and not isinstance(boxes, Shapes)):
         boxes = arrays.as_array("boxes", boxes)
@@ -108,23 +111,23 @@ def suppress(
     outcome = solve(inputs, method)
     kept = outcome.kept
     if outcome.scores is None:
-        final_scores = arrays.take(scores.reshape(-1), kept)
+        final_scores = arrays.take(scores.reshape(-1) if inputs.batch else scores, kept)
     else:
         final_scores = arrays.floats_like(outcome.scores[kept], scores)
     if inputs.figures:
         final_boxes = picked(boxes, kept, 2 if inputs.batch else 1)
     elif outcome.boxes is None:
-        final_boxes = arrays.take(boxes.reshape(-1, 4), kept)
+        final_boxes = arrays.take(boxes if boxes.ndim == 2 else boxes.reshape(-1, 4), kept)
     else:
         final_boxes = arrays.floats_like(
             moved_boxes(outcome.boxes, inputs.given, inputs.boxes, kept, format), boxes
         )
+    final = arrays.like(kept, boxes), final_scores, final_boxes
+    result = Kept._make(map(sys.modules["torch"].from_numpy, final) if given else final)
     if inputs.batch:
-        return [
-            Kept(arrays.like(kept[part] - at, boxes), final_scores[part], final_boxes[part])
-            for at, part in _images(kept, inputs.batch)
-        ]
-    return Kept(arrays.like(kept, boxes), final_scores, final_boxes)
+        parts = _images(kept, inputs.batch)
+        return [Kept(result.indices[p] - at, result.scores[p], result.boxes[p]) for at, p in parts]
+    return result
 
 
 def require_method(method: Any) -> None:

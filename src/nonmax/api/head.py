@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nonmax.api import arrays, cuda
+from nonmax.api.cuda_decoding import decode_on_device
 from nonmax.api.decoding import LAYOUTS, ORIENTED, Decoded, by_anchor, decode
 from nonmax.api.detections import Detections
 from nonmax.api.functions import DEFAULT_METHOD, nms, require_method, suppress
@@ -55,17 +56,12 @@ def suppress_head(
     names = None if type(classes) is int or np.ndim(classes) == 0 else _names("classes", classes)
     count = whole_number("classes", classes if names is None else len(names), 1)
     output = arrays.as_array("the head", output)
-    on_device = cuda.serves(output, method) and layout != ORIENTED
-    head = by_anchor(
-        cuda.stand_in(output) if on_device else arrays.to_numpy("the head", output), layout, count
-    )
+    floor = arrays.score_floor(checked_min_score(min_score), output.dtype)
+    head, found = candidates(output, method, layout, count, floor, multi_label, input_size)
     image_names = None if images is None else _names("images", images)
     if image_names is not None and len(image_names) != len(head):
         raise InputError(f"images has {len(image_names)} names for a batch of {len(head)}")
 
-    floor = arrays.score_floor(checked_min_score(min_score), output.dtype)
-    wishes = layout, count, entry_floor(method, floor, output.dtype), multi_label, input_size
-    head, found = cuda.decode(output, *wishes) if on_device else (head, decode(head, *wishes))
     if only is not None:
         wanted = _wanted(only, range(count) if names is None else names.tolist())
         found = found.only(np.flatnonzero(_named(wanted, found.origins[0])))
@@ -90,6 +86,24 @@ def suppress_head(
     return Detections.of_checked(
         boxes, scores, labels, image_of, {"extra": extra[0]} if extra else {}
     )
+
+
+def candidates(
+    output: Array,
+    method: Method | None,
+    layout: str,
+    classes: int,
+    floor: float,
+    multi_label: bool,
+    input_size: Any = None,
+    strict: bool = True,
+) -> tuple[Array, Decoded]:
+    """The head by anchor, and its candidates: on its GPU if the method runs there."""
+    wishes = layout, classes, entry_floor(method, floor, output.dtype), multi_label, input_size
+    if cuda.serves(output, method) and (decoded := decode_on_device(output, *wishes)):
+        return decoded
+    head = by_anchor(arrays.to_numpy("the head", output), layout, classes)
+    return head, decode(head, *wishes, strict)
 
 
 def settle(

@@ -1,6 +1,7 @@
 """Checking a call's arrays and bringing them into the engine's form."""
 
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from nonmax.errors import InputError, RowError, examples, number, one_of, whole_
 from nonmax.geometry.formats import FORMATS, to_xyxy
 from nonmax.geometry.rotated import RotatedBoxes
 from nonmax.geometry.shapes import Shapes
-from nonmax.geometry.validity import all_valid, is_valid
+from nonmax.geometry.validity import all_valid, all_within, is_valid
 from nonmax.types import Array, Figures, Floats, Method, Rows, Training
 
 COLUMN_SHAPES = {"density": (), "nearby": (4,)}
@@ -83,13 +84,13 @@ def check(
             images = arrays.to_keys("images", column("images", images, shape))
         elif batch:
             images = np.repeat(np.arange(batch[0]), batch[1])
-        if needed or not all_valid(corners, values):
+        if not all_valid(corners, values) or (needed and not all(map(_is_finite, needed.values()))):
             values = without_invalid(given, corners, values, needed, format, invalid == "drop")
             corners = (
                 np.where(np.isnan(values)[:, None], 0, corners) if invalid == "drop" else corners
             )
         if method.multiplies_scores:
-            require_probabilities(values, type(method).__name__, 1 if training else math.inf)
+            require_probabilities(values, type(method).__name__, 1.0 if training else math.inf)
     except RowError as error:
         if not batch:
             raise
@@ -116,7 +117,7 @@ def numbers_of(shapes: Shapes) -> tuple[Floats, Floats]:
 
 
 def require_probabilities(scores: Floats, user: str, most: float) -> None:
-    if (wrong := (scores < 0) | (scores > most)).any():
+    if not all_within(scores, 0.0, most) and (wrong := (scores < 0) | (scores > most)).any():
         row = int(wrong.argmax())
         flaw = f"the score {scores[row]:g} is {'negative' if scores[row] < 0 else 'over 1'}"
         raise RowError(
@@ -196,6 +197,10 @@ def _needed(name: str, values: Array, method: Method, shape: tuple[int, ...]) ->
             f"pass it as an array of the shape {[*shape, *each]}, or in the {names}"
         )
     return arrays.plain(arrays.to_floats(name, column(name, values, shape, each)), arrays.FLOAT64)
+
+
+def _is_finite(values: Floats) -> bool:
+    return all_within(values.ravel(), -sys.float_info.max, sys.float_info.max)
 
 
 def without_invalid(

@@ -28,7 +28,11 @@ def nms_of_few(
 ) -> Array:
     """The result, or None for anything unusual or wrong, which the general path then handles."""
     if type(boxes) is not np.ndarray:
-        return _of_tensors(boxes, scores, iou, labels, min_score, limit, rotated)
+        if not (given := arrays.views(boxes, scores)):
+            return None
+        labels = labels if labels is None else arrays.to_numpy("labels", labels)
+        kept = nms_of_few(*given, iou, labels, min_score, limit, rotated)
+        return None if kept is None else sys.modules["torch"].from_numpy(kept)
     if type(scores) is not np.ndarray or type(iou) is not float or not 0 <= iou <= 1:
         return None
     shape, dtype = scores.shape, scores.dtype
@@ -61,16 +65,3 @@ def nms_of_few(
     threshold = threshold_for(iou, False, dtype.itemsize)
     count = sweep_few(boxes, figures, scores, labels, rows, threshold, floor)
     return None if count < 0 else rows[: count if limit is None else min(count, limit)]
-
-
-def _of_tensors(
-    boxes: Array, scores: Array, iou: Any, labels: Array, min_score: Any, limit: Any, rotated: bool
-) -> Array:
-    if not arrays.is_tensor(boxes):
-        return None
-    try:
-        given = boxes.numpy(), scores.numpy(), iou, labels if labels is None else labels.numpy()
-    except (AttributeError, RuntimeError, TypeError):  # not all are plain tensors on the CPU
-        return None
-    kept = nms_of_few(*given, min_score, limit, rotated)
-    return None if kept is None else sys.modules["torch"].from_numpy(kept)

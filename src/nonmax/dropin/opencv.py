@@ -15,13 +15,14 @@ from nonmax.errors import InputError, number
 from nonmax.geometry.formats import to_xyxy
 from nonmax.geometry.rotated import RotatedBoxes
 from nonmax.geometry.shapes import NESTING
+from nonmax.geometry.validity import all_within
 from nonmax.methods import Greedy, Soft
 from nonmax.methods.easing import Easing
 from nonmax.types import Array, Figures, Floats, Method, Rows
 
 SOFTNMS_LINEAR, SOFTNMS_GAUSSIAN = 1, 2
 
-_LARGEST = np.finfo(FLOAT32).max
+_LARGEST = float(np.finfo(FLOAT32).max)
 _TO_RADIANS = np.array([1, 1, 1, 1, np.pi / 180])
 
 
@@ -134,7 +135,10 @@ def _rotated(bboxes: Any) -> Floats:
         boxes: Floats = np.array(numbers, FLOAT32).reshape(-1, 5) * _TO_RADIANS
     except (AttributeError, TypeError, ValueError):
         raise InputError("each of bboxes must be ((x, y), (width, height), degrees)") from None
-    if not (np.isfinite(boxes).all() and boxes[:, 2:4].min(initial=0) >= 0):
+    if not (
+        all_within(boxes.ravel(), -_LARGEST, _LARGEST)
+        and all_within(boxes[:, 2:4].ravel(), 0.0, _LARGEST)
+    ):
         boxes[~np.isfinite(boxes).all(axis=1) | (boxes[:, 2:4] < 0).any(axis=1)] = 0
     return boxes
 

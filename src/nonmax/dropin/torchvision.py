@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from nonmax.api import arrays, functions
+from nonmax.api import arrays, cuda, functions
 from nonmax.dropin.lenient import indices, named
 from nonmax.dropin.patching import Patch
 from nonmax.types import Array, Method
@@ -27,6 +27,11 @@ def batched_nms(
 ) -> Array:
     if torch.compiler.is_compiling() and method is None:
         return functions.nms(boxes, scores, iou_threshold, labels=idxs)
+    if method is None and cuda.serves(boxes, None):
+        call = boxes, scores, functions.greedy(min(float(iou_threshold), 1.0)), idxs
+        kept = cuda.suppress(*call, None, None, None, "xyxy", "raise", only_indices=True)
+        if kept is not None:
+            return kept
     labels = None if idxs is None else arrays.to_numpy("idxs", idxs)
     given = arrays.to_numpy("boxes", boxes), arrays.to_numpy("scores", scores), labels
     return arrays.like(indices(*given, method or float(iou_threshold)), boxes)

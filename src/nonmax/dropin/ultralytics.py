@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from nonmax.api import arrays
-from nonmax.api.decoding import by_anchor, decode
+from nonmax.api.decoding import Decoded
 from nonmax.api.functions import greedy, require_method
-from nonmax.api.head import settle
-from nonmax.api.inputs import entry_floor
+from nonmax.api.head import candidates, settle
 from nonmax.dropin.lenient import named
 from nonmax.dropin.patching import Patch
 from nonmax.engine.ranking import rank
@@ -57,18 +56,16 @@ def non_max_suppression(
         return theirs(output, *early, rotated=rotated, end2end=end2end, return_idxs=return_idxs)
 
     count = nc or output.shape[1] - 4
-    head = by_anchor(arrays.to_numpy("prediction", output), "yolov8", count)
     method = method or greedy(number("iou_thres", iou_thres, 0, 1))
     floor = _just_over(number("conf_thres", conf_thres, 0, 1), output.dtype)
-    entry = entry_floor(method, floor, output.dtype)
-    found = decode(head, "yolov8", count, entry, multi_label, strict=False)
+    head, found = candidates(output, method, "yolov8", count, floor, multi_label, strict=False)
     if classes is not None:
-        found = found.only(np.flatnonzero(np.isin(found.origins[0], classes)))
+        wanted = np.isin(arrays.to_numpy("", found.origins[0]), arrays.to_numpy("classes", classes))
+        found = found.only(np.flatnonzero(wanted))
     if len(found.scores) > max_nms:
-        images = (np.flatnonzero(found.origins[1] == image) for image in range(len(head)))
-        found = found.only(
-            np.sort(np.concatenate([r[rank(found.scores[r], -np.inf)[:max_nms]] for r in images]))
-        )
+        scores, rows = arrays.to_numpy("", found.scores), np.arange(len(found.scores))
+        best = [rows[p][rank(scores[p], -np.inf)[:max_nms]] for p in _by_image(found, len(head))]
+        found = found.only(np.sort(np.concatenate(best)))
     found = settle(
         found,
         method,
@@ -79,18 +76,28 @@ def non_max_suppression(
         "drop",
     )
 
-    rows = np.empty((len(found.scores), head.shape[2] - count + 2), found.boxes.dtype)
-    rows[:, :4], rows[:, 4], rows[:, 5] = found.boxes, found.scores, found.origins[0]
-    if rows.shape[1] > 6:
-        rows[:, 6:] = found.extra(head, 4 + count)
-    cuts = found.origins[1].searchsorted(np.arange(len(head) + 1)).tolist()
-    parts = list(map(slice, cuts, cuts[1:]))
-    results = [arrays.like(rows[part], output) for part in parts]
-    return (
-        (results, [arrays.like(found.origins[2, part], output) for part in parts])
-        if return_idxs
-        else results
+    shape = len(found.scores), head.shape[2] - count + 2
+    on_cpu = type(head) is np.ndarray
+    table = (
+        np.empty(shape, found.boxes.dtype)
+        if on_cpu
+        else head.new_empty(shape, dtype=found.boxes.dtype)
     )
+    table[:, :4], table[:, 4], table[:, 5] = found.boxes, found.scores, found.origins[0]
+    if shape[1] > 6:
+        table[:, 6:] = found.extra(head, 4 + count)
+    parts = _by_image(found, len(head))
+    results = [arrays.like(table[part], output) for part in parts]
+    if return_idxs:
+        return results, [arrays.like(found.origins[2, part], output) for part in parts]
+    return results
+
+
+def _by_image(found: Decoded, batch: int) -> list[slice]:
+    if batch == 1:
+        return [slice(None)]
+    cuts = arrays.to_numpy("", found.origins[1]).searchsorted(np.arange(batch + 1)).tolist()
+    return list(map(slice, cuts, cuts[1:]))
 
 
 @functools.lru_cache(maxsize=256)

@@ -24,3 +24,11 @@ def all_valid(boxes: Floats, scores: Floats) -> bool:
     for row in range(len(scores)):
         valid &= is_valid(box_in_row(corners, row), values[row])
     return valid
+
+
+@kernel
+def all_within(values: Floats, least: float, most: float) -> bool:
+    numbers, within = pointer(values), True
+    for at in range(values.size):
+        within &= (least <= numbers[at]) & (numbers[at] <= most)
+    return within

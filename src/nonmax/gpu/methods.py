@@ -14,7 +14,7 @@ from nonmax.gpu.index import Call, Index
 from nonmax.gpu.overlap import remoteness
 from nonmax.methods import Adaptive, Cluster, Fast, Greedy, Matrix
 from nonmax.methods.base import Thresholded, threshold_for
-from nonmax.methods.cluster import _VOTING_OVERLAP
+from nonmax.methods.cluster import VOTING_OVERLAP
 
 _ROUNDS_A_LOOK = 16  # looking for the fixed point makes the host wait
 
@@ -60,7 +60,7 @@ def _cluster(method: Cluster, call: Call, index: Index) -> Verdict:
         factors = fold(index, method.measure, -math.inf, rule, (on, sigma), 1)
         verdict = Verdict(_kept_if(factors >= 0), factors)
     if method.weighted:
-        threshold = threshold_for(_VOTING_OVERLAP, False, call.boxes.itemsize)
+        threshold = threshold_for(VOTING_OVERLAP, False, call.boxes.itemsize)
         scores, boxes = call.scores[index.rows].double(), call.boxes[index.rows].double()
         weights, *sums = (
             fold(index, method.measure, threshold, _vote, (values,), 0, below=True)

@@ -46,7 +46,8 @@ def fit(
 
     Args:
         kind: "crowd" or "tnet".
-        metric, groups: As in `tune`.
+        metric: As in `tune`.
+        groups: Likewise.
         progress: Whether to show progress and print the result.
         options: The keywords of `evaluate`, and for Tnet `cell`, `thresholds` and `width`.
     """

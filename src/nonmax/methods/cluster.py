@@ -19,7 +19,7 @@ from nonmax.methods.merge import blend
 from nonmax.methods.removal import culled, swept
 from nonmax.types import Candidates, Floats, Outcome, Rows
 
-_VOTING_OVERLAP = 0.8
+VOTING_OVERLAP = 0.8
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,7 +66,7 @@ class Cluster(Thresholded):
         if self.sigma is not None:
             outcome = self._penalise(candidates, on)
         if self.weighted:
-            threshold = threshold_for(_VOTING_OVERLAP, False, candidates.boxes.itemsize)
+            threshold = threshold_for(VOTING_OVERLAP, False, candidates.boxes.itemsize)
             outcome = outcome._replace(boxes=blend(candidates, self.measure, threshold, on, "vote"))
         return outcome
 

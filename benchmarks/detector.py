@@ -4,6 +4,7 @@ The folder holds fit.parquet and test.parquet, from `nonmax detect --raw`, and t
 """
 
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -61,13 +62,19 @@ def run(folder):
     for name, errors in head_errors(found, truth).items():
         line(name, *(f"{error:.3f}" for error in errors))
 
-    heading("Per cent", "Method", "AP", "Recall", "MR⁻²", "")
+    heading("Per cent", "Method", "AP", "Recall", "MR⁻²", "Seconds to fit")
     for kind, view in ((Greedy, None), (Soft, None), (Adaptive, by_subnet), (NOH, None)):
         own_lessons, own = (view(part) if view else part for part in (lessons, found))
         tuned = nonmax.tune(own_lessons, known, kind, progress=False).method
         row(f"`{kind()}`", own.suppress(kind()), truth)
         row(f"`{tuned}`, tuned", own.suppress(tuned), truth)
-    row("The crowd model", found.suppress(nonmax.fit(lessons, known, progress=False)), truth)
+    start = time.perf_counter()
+    model = nonmax.fit(lessons, known, progress=False)
+    seconds = time.perf_counter() - start
+    row("The crowd model", found.suppress(model), truth, seconds)
+    others = found[np.random.default_rng(0).permutation(len(found))]
+    shuffled = found.with_columns(**{name: others[name] for name in NEARBY_COLUMNS})
+    row("`NOH()`, with `nearby` shuffled", shuffled.suppress(NOH()), truth)
     perfect, _ = with_true_estimates(found, truth)
     row("`Adaptive()`, given the true densities", by_subnet(perfect).suppress(Adaptive()), truth)
     row("`NOH()`, given the true neighbours", perfect.suppress(NOH()), truth)

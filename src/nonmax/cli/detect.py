@@ -1,8 +1,10 @@
 """`nonmax detect`."""
 
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from typer import Argument, Option
 
 import nonmax
@@ -32,9 +34,8 @@ def detect(
 
     if raw and (method != MethodOptions() or cuts.limit is not None):
         raise InputError("--raw suppresses nothing, so it takes no method and no --limit")
-    least = number(
-        "--min-score", detecting.FLOOR if cuts.min_score is None else cuts.min_score, 0, 1
-    )
+    least = detecting.FLOOR if cuts.min_score is None else cuts.min_score
+    number("--min-score", least, 0, 1)
     if cuts.limit is not None:
         whole_number("--limit", cuts.limit, 0)
     if output:
@@ -50,10 +51,11 @@ def detect(
             f"trained with --heads {detector.recipe.heads}"
         )
     paths = _of_truth(truth, pictures) if truth else named
+    if output:
+        _rehearse(output, list(paths), list(detector.labels))
 
-    found = detecting.detect(
-        detector, paths, floor=chosen.training.floor if chosen.training else least
-    )
+    floor = chosen.training.floor if chosen.training else least
+    found = detecting.detect(detector, paths, floor=floor)
     if not raw:
         found = found.suppress(chosen, min_score=least, limit=cuts.limit)
     if output:
@@ -64,12 +66,26 @@ def detect(
         drawing.draw_all(shown, {i: (p, targets[p]) for i, p in paths.items()}, detector.labels)
     what = "candidates" if raw else f"boxes by {chosen}"
     places = " and ".join(str(place) for place in (output, draw) if place)
-    print(
-        f"Found {len(found):,} {what} in {len(paths):,} picture{'s' * (len(paths) != 1)}: {places}"
-    )
+    count = f"{len(paths):,} picture{'s' * (len(paths) != 1)}"
+    print(f"Found {len(found):,} {what} in {count}: {places}")
 
 
 def _of_truth(truth: Path, pictures: list[Path]) -> dict[Any, Path]:
     if len(pictures) > 1:
         raise InputError("--truth goes with one folder of pictures")
     return every_picture(pictures[0], nonmax.read_truth(truth))
+
+
+def _rehearse(output: Path, images: list[Any], labels: list[Any]) -> None:
+    """Say now if the output's file type has no place for such images or labels."""
+    ones = np.ones(max(len(images), len(labels)))
+    own_labels, own_images = (
+        np.resize(ids, len(ones)) if ids else None for ids in (labels, images)
+    )
+    boxes = nonmax.Detections(np.outer(ones, (0, 0, 2, 2)), ones, own_labels, own_images)
+    with tempfile.TemporaryDirectory() as folder:
+        trial = Path(folder, output.name)
+        try:
+            nonmax.write(boxes, trial, sizes=dict.fromkeys(images, (2, 2)))
+        except InputError as error:
+            raise InputError(str(error).replace(str(trial), str(output))) from None

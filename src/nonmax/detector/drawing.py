@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageColor, ImageDraw
+from PIL import Image, ImageDraw
 
 from nonmax.api.detections import Detections
 from nonmax.errors import InputError
@@ -47,10 +47,8 @@ def draw(picture: Any, found: Detections, names: Mapping[Any, str]) -> Any:
     """Draws on a Pillow image, the best box last."""
     pen, stroke = ImageDraw.Draw(picture), max(1, round(min(picture.size) / 400))
     for rank, row in enumerate(found.scores.argsort()):
-        box, colour = (
-            found.boxes[row].tolist(),
-            ImageColor.getrgb(f"hsv({rank * _GOLDEN_ANGLE % 360},80%,100%)"),
-        )
+        box, hue = found.boxes[row].tolist(), rank * _GOLDEN_ANGLE % 360
+        colour = f"hsv({hue},80%,100%)"
         name = f"{names[found.labels[row]]} " if len(names) > 1 else ""
         pen.rectangle(box, outline=colour, width=stroke)
         corner = max(box[0], 0) + stroke, max(box[1], 0)

@@ -16,6 +16,7 @@ from torchvision.transforms.functional import pil_to_tensor
 from nonmax.detector.recipes import Recipe
 from nonmax.detector.sampling import Target
 from nonmax.errors import InputError
+from nonmax.geometry.formats import is_normalised
 from nonmax.scoring.alignment import Names
 from nonmax.scoring.pictures import check_pictures, every_picture, read_picture
 from nonmax.truth import Truth
@@ -39,27 +40,22 @@ class Lessons:
     def __init__(self, truth: Truth, folder: Path, recipe: Recipe, progress: bool) -> None:
         paths = every_picture(folder, truth)
         sizes = check_pictures(paths, progress)
-        for image, size in truth.sizes.items():
-            if tuple(size) != sizes[image]:
-                raise InputError(
-                    f"{paths[image]} has the size {sizes[image]}, but the truth says {tuple(size)}"
-                )
+        for image, size in sizes.items():
+            if (said := tuple(truth.sizes.get(image, size))) != size:
+                raise InputError(f"{paths[image]} has the size {size}, but the truth says {said}")
         self.recipe, self.paths = recipe, list(paths.values())
         self.labels = {label: truth.label_names.get(label, str(label)) for label in truth.label_ids}
-        self.boxes, self.ignore = truth.boxes, truth.ignore
         self.images = Names(truth.image_ids, {}).codes(truth.images)
         self.classes = np.ones(len(truth), np.int64)
         if truth.labels is not None:
             self.classes += Names(truth.label_ids, {}).codes(truth.labels)
+        frames, self.ignore = np.array(list(sizes.values()))[self.images], truth.ignore
+        self.boxes = truth.boxes * (np.tile(frames, 2) if is_normalised(truth.boxes) else 1)
         # A box with no area in its picture would have every anchor as its best match.
-        frames = np.array(list(sizes.values()))[self.images]
         inside = np.minimum(self.boxes[:, 2:], frames) - np.maximum(self.boxes[:, :2], 0)
         self.objects = ~truth.ignore & (inside >= 1).all(1)
         if not self.objects.any():
-            raise InputError(
-                "the truth has no box to learn from: each is ignored, or covers under a pixel of "
-                "its picture. Coordinates must be pixels"
-            )
+            raise InputError("the truth has no box that is inside its picture and not ignored")
 
     def read(self, position: int, mirrored: bool) -> Lesson:
         pixels, factors = scaled(read_picture(self.paths[position]), self.recipe)
@@ -94,9 +90,8 @@ def batches(count: int, recipe: Recipe, first_step: int) -> Iterator[Turns]:
     @functools.lru_cache(maxsize=1)
     def epoch(number: int) -> Turns:
         rng = np.random.default_rng([recipe.seed, number])
-        return list(
-            zip(rng.permutation(count).tolist(), (rng.random(count) < 0.5).tolist(), strict=True)
-        )
+        order, mirrored = rng.permutation(count), rng.random(count) < 0.5
+        return list(zip(order.tolist(), mirrored.tolist(), strict=True))
 
     for step in range(first_step, recipe.steps):
         turns = range(step * recipe.batch, (step + 1) * recipe.batch)

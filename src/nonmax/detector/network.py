@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from torchvision.transforms.functional import normalize
 
 from nonmax.detector.backbone import Backbone
-from nonmax.detector.proposing import Proposer, anchor_losses
+from nonmax.detector.proposing import Anchors, Proposer, anchor_losses
 from nonmax.detector.recipes import Recipe
 from nonmax.detector.refining import Refiner
 from nonmax.detector.sampling import Target
@@ -51,7 +51,7 @@ class FasterRCNN(nn.Module):
         [proposals] = self.proposer.propose(anchors)
         return self.refiner.candidates(features, proposals, floor)
 
-    def _look(self, pictures: Sequence[Tensor]) -> tuple[Any, Any]:
+    def _look(self, pictures: Sequence[Tensor]) -> tuple[dict[str, Tensor], Anchors]:
         pixels = _batch(pictures)
         features = self.backbone(pixels)
         return features, self.proposer(pixels, list(features.values()))

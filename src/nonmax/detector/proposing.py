@@ -89,10 +89,8 @@ class Proposer(nn.Module):
 def anchor_losses(anchors: Anchors, targets: Sequence[Target]) -> dict[str, Tensor]:
     parts = []
     for picture, target in enumerate(targets):
-        own, start = (
-            sample(anchors.boxes, target, _MATCHER, _SAMPLED_ANCHORS),
-            picture * len(anchors.boxes),
-        )
+        own = sample(anchors.boxes, target, _MATCHER, _SAMPLED_ANCHORS)
+        start = picture * len(anchors.boxes)
         density = density_targets(target.boxes, target.classes)[own.objects]
         parts.append(
             (start + own.positives, start + own.negatives, target.boxes[own.objects], density)
@@ -102,9 +100,9 @@ def anchor_losses(anchors: Anchors, targets: Sequence[Target]) -> dict[str, Tens
     logits = anchors.objectness.flatten()[torch.cat([positives, negatives])]
     wanted = (torch.arange(len(logits), device=logits.device) < len(positives)).float()
     offsets = UNSCALED.encode_single(true_boxes, anchors.boxes[positives % len(anchors.boxes)])
+    objectness = binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
     losses = {
-        "objectness": binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
-        / max(len(logits), 1),
+        "objectness": objectness / max(len(logits), 1),
         "proposal": box_loss(anchors.offsets.flatten(0, 1)[positives], offsets, len(logits)),
     }
     if anchors.density is not None:

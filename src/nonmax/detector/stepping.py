@@ -37,10 +37,12 @@ class Stepper:
             optimizer = torch.optim.SGD(self.parameters.values(), momentum=0.9, weight_decay=1e-4)
         else:
             optimizer = torch.optim.AdamW(self.parameters.values(), weight_decay=0.05)
-        state = {at: start.moments.get(name, {}) for at, name in enumerate(self.parameters)}
-        state = {at: moments for at, moments in state.items() if moments}
+        names = enumerate(self.parameters)
+        state = {at: start.moments[name] for at, name in names if name in start.moments}
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-        self.network, self.optimizer = accelerator.prepare(network, optimizer)
+        self.network = accelerator.prepare(network)
+        # Its state is in place, and AdamW wants the counts of steps to stay on the CPU.
+        self.optimizer = accelerator.prepare_optimizer(optimizer, device_placement=False)
 
     def take(self, lessons: Sequence[Lesson]) -> dict[str, float]:
         """Learn from this process's share of a batch. Returns the whole batch's losses."""
@@ -56,11 +58,12 @@ class Stepper:
                 accelerator.backward(share * sum(losses.values()))
             totals.update({name: share * loss.detach() for name, loss in losses.items()})
         means = accelerator.reduce(torch.stack(list(totals.values())), "mean")
-        if not means.isfinite().all():
+        length = accelerator.clip_grad_norm_(self.parameters.values(), _LONGEST_GRADIENT)
+        # In fp16, gradients overflow now and then, and the scaler skips those steps.
+        if not means.isfinite().all() or not (accelerator.scaler or length.isfinite()):
             raise InputError(
-                f"the loss is not finite at step {self.step + 1:,}: lower the learning rate"
+                f"training diverged at step {self.step + 1:,}: lower the learning rate"
             )
-        accelerator.clip_grad_norm_(self.parameters.values(), _LONGEST_GRADIENT)
         self.optimizer.param_groups[0]["lr"] = self.recipe.rate_at(self.step)
         self.optimizer.step()
         self.optimizer.zero_grad()

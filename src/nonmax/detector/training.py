@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import sys
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -47,10 +48,8 @@ def train(
     """
     path, recipe = Path(output), recipe or usual_recipe(truth.protocol)
     check_target(path)
-    at_once, save_every = (
-        whole_number("at_once", at_once, 1),
-        whole_number("save_every", save_every, 1),
-    )
+    whole_number("at_once", at_once, 1)
+    whole_number("save_every", save_every, 1)
     accelerator = accelerator_for(precision)
     process, processes = accelerator.process_index, accelerator.num_processes
     if recipe.batch % processes:
@@ -58,20 +57,22 @@ def train(
     progress = progress and process == 0
 
     lessons = Lessons(truth, Path(pictures), recipe, progress)
-    start = _resume(path, lessons) if path.exists() else _begin(lessons, os.fspath(weights))
+    source = None if weights == "random" else os.fspath(weights)
+    start = _resume(path, lessons, source) if path.exists() else _begin(lessons, source)
     if progress:
         print(
             f"{len(lessons.paths):,} pictures, {lessons.objects.sum():,} objects; "
             f"{start.step:,} of {recipe.steps:,} steps are done; "
-            f"{processes} × {accelerator.device}, mixed precision: {accelerator.mixed_precision}.",
+            f"{processes} × {accelerator.device.type}, "
+            f"mixed precision: {accelerator.mixed_precision}.",
             flush=True,
         )
     stepper, journal = Stepper(start, accelerator, at_once), _Journal(recipe.steps)
-    shares = (
-        turns[process::processes] for turns in batches(len(lessons.paths), recipe, start.step)
-    )
-    steps = tracked(range(start.step + 1, recipe.steps + 1), "Training", progress)
-    for step, share in zip(steps, lessons.read_ahead(shares), strict=True):
+    turns = batches(len(lessons.paths), recipe, start.step)
+    shares = lessons.read_ahead(batch[process::processes] for batch in turns)
+    with_bar = progress and sys.stdout.isatty()  # a bar would divert the journal from its file
+    steps = tracked(range(start.step + 1, recipe.steps + 1), "Training", with_bar)
+    for step, share in zip(steps, shares, strict=True):
         losses = stepper.take(share)
         if progress:
             journal.note(step, losses)
@@ -79,25 +80,29 @@ def train(
             checkpoint.write(path, stepper.checkpoint())
     accelerator.wait_for_everyone()
     accelerator.end_training()
+    if progress:
+        print(f"Finished: {path}")
     network: FasterRCNN = accelerator.unwrap_model(stepper.network, keep_fp32_wrapper=False).eval()
     return network
 
 
-def _begin(lessons: Lessons, weights: str) -> Checkpoint:
+def _begin(lessons: Lessons, weights: str | None) -> Checkpoint:
     torch.manual_seed(lessons.recipe.seed)
     network = FasterRCNN(lessons.recipe, lessons.labels)
-    if weights != "random":
+    if weights is not None:
         network.backbone.load_pretrained(weights)
         network.backbone.freeze()
     return Checkpoint(network, 0, lessons.fingerprint(), {})
 
 
-def _resume(path: Path, lessons: Lessons) -> Checkpoint:
+def _resume(path: Path, lessons: Lessons, weights: str | None) -> Checkpoint:
     stored = checkpoint.read(path)
     old, new = (dataclasses.asdict(owner.recipe) for owner in (stored.network, lessons))
     changes = [f"{name} {old[name]}, not {new[name]}" for name in old if old[name] != new[name]]
     if stored.truth != lessons.fingerprint() or list(stored.network.labels) != list(lessons.labels):
         changes.append("another truth")
+    if stored.network.backbone.frozen != (weights is not None):
+        changes.append("other first weights")
     if changes:
         raise InputError(
             f"{path} holds a run with {'; '.join(changes)}: remove it, or name another output"

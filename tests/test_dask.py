@@ -19,6 +19,7 @@ from strategies import overlaps, scenes, thresholds
 
 import nonmax
 from benchmarks.scenes import scene
+from benchmarks.tiles import Survey, simulate
 from nonmax.files.columns import Wish
 from nonmax.methods import METHODS
 from nonmax.scale import cluster
@@ -263,3 +264,16 @@ def test_a_cluster_on_loopback_outlives_a_killed_worker(cli):
             finished.set()
             killer.join()
     assert killed
+
+
+@pytest.mark.parametrize("format", ["cxcywhr", "polygon"])
+def test_shapes_by_image_and_in_space(cli, inline, format):
+    found = simulate(2000, Survey(256, 100), format=format)[0]
+    rows = np.arange(len(found))
+    nonmax.write(found.with_columns(images=rows.clip(max=200) // 50, id=rows), "raw.parquet")
+    deal(pl.read_parquet("raw.parquet"))
+    agrees(cli, "--iou 0.2")
+    assert inline.rounds > 5
+    deal(pl.read_parquet("raw.parquet").head(200))
+    agrees(cli, "-m soft --min-score 0.3")
+    assert "cannot take the format" in cli("run parts -o out -m merge", fails=True)

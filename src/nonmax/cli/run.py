@@ -15,6 +15,7 @@ from nonmax.files.columns import Wish
 from nonmax.scale import cluster
 from nonmax.types import Array, Method
 
+Output = Annotated[Path, Option("--output", "-o", help="Where to write; its name sets its type.")]
 Agnostic = Annotated[bool, Option("--agnostic", help="Let boxes of different labels interact.")]
 
 
@@ -32,9 +33,7 @@ def run(
     source: Source,
     method: MethodOptions,
     cuts: Cuts,
-    output: Annotated[
-        Path, Option("--output", "-o", help="Where to write; its name sets its type.")
-    ],
+    output: Output,
     agnostic: Agnostic = False,
     size: Annotated[
         tuple[int, int] | None, Option(help="The images' width and height, to or from YOLO text.")
@@ -69,7 +68,7 @@ def run(
             )
             remaining = _census(len(kept), kept.images, kept.labels)
     read = _census(len(found), found.images, found.labels)
-    _report(read, sheet.dropped, remaining, chosen, output)
+    report(read, sheet.dropped, f"{remaining}, by {chosen}", output)
 
 
 def wish_of(source: Source) -> Wish:
@@ -88,15 +87,15 @@ def _run_on_dask(
     with cluster.connected(dask.scheduler, dask.workers, dask.worker_memory) as workers:
         done = cluster.suppress_parts(parts, output, job, workers)
     read = (
-        f"{_counted(done.read, 'box')} in {_counted(done.images, 'image')} "
-        f"from {_counted(len(parts.files), 'file')}"
+        f"{counted(done.read, 'box')} in {counted(done.images, 'image')} "
+        f"from {counted(len(parts.files), 'file')}"
     )
-    _report(read, parts.rows - done.read, _counted(done.kept, "box"), method, output)
+    report(read, parts.rows - done.read, f"{counted(done.kept, 'box')}, by {method}", output)
 
 
-def _report(read: str, dropped: int, kept: str, method: Method, output: Path) -> None:
+def report(read: str, dropped: int, kept: str, output: Path) -> None:
     print(f"Read {read}{f' ({dropped:,} invalid rows were dropped)' if dropped else ''}.")
-    print(f"Kept {kept}, by {method}: {output}")
+    print(f"Kept {kept}: {output}")
 
 
 def _distinct(values: Array, rows: int) -> int:
@@ -112,11 +111,9 @@ def _distinct(values: Array, rows: int) -> int:
 
 def _census(boxes: int, image_of: Array, label_of: Array) -> str:
     images, classes = (_distinct(values, boxes) for values in (image_of, label_of))
-    return (
-        f"{_counted(boxes, 'box')} in {_counted(images, 'image')} and {_counted(classes, 'class')}"
-    )
+    return f"{counted(boxes, 'box')} in {counted(images, 'image')} and {counted(classes, 'class')}"
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     ending = "es" if noun.endswith(("s", "x")) else "s"
     return f"{count:,} {noun}{ending * (count != 1)}"

@@ -1,2 +1,53 @@
-def merge_tiles() -> None:
-    raise NotImplementedError
+"""`nonmax merge-tiles`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from nonmax.cli.options import Source
+from nonmax.cli.run import Agnostic, Output, counted, report, wish_of
+from nonmax.errors import InputError, RowError
+from nonmax.files.access import input_type, write
+from nonmax.scale.tiles.files import Tiles, merge_file, open_tiled
+
+
+def merge_tiles(
+    source: Source,
+    tiles: Annotated[Path, Option(help="A table with each tile's rectangle in its scene.")],
+    coordinates: Annotated[str, Option(help="Where the detections count from: tile or scene.")],
+    output: Output,
+    iou: Annotated[float, Option(help="Over this, two detections are one object.")] = 0.5,
+    agnostic: Agnostic = False,
+    tile_column: Annotated[
+        str | None, Option(help="The detections' column of tiles. By default tile, or the image.")
+    ] = None,
+    tiles_format: Annotated[str | None, Option(help="The tiles' xyxy, xywh or cxcywh.")] = None,
+) -> None:
+    """Make one set of the detections in a scene's tiles, joining objects that were cut."""
+    if source.estimates:
+        raise InputError("--estimates does not apply to merge-tiles")
+    try:
+        table = Tiles(tiles, tiles_format)
+    except InputError as error:  # its advice is about the options of the other file
+        advice = re.sub(r": name them with .*|; invalid=.*", "", str(error))
+        raise InputError(re.sub(r'\bformat="(\w+)"', r"--tiles-format \1", advice)) from None
+    path = source.detections
+    sheet = open_tiled(path, source.filetype, wish_of(source), source.invalid, tile_column)
+    try:
+        merged = merge_file(
+            sheet,
+            table,
+            tile_column,
+            coordinates=coordinates,
+            iou=iou,
+            agnostic=agnostic,
+            normalised=input_type(path, source.filetype) == "yolo",
+        )
+    except RowError as error:
+        message = error.at(f"{path}: {sheet.locate(error.row)}")
+        raise InputError(re.sub(r'coordinates="(\w+)"', r"--coordinates \1", message)) from None
+    write(merged, output)
+    read = f"{counted(len(sheet.frame), 'box')} for {counted(len(table.corners), 'tile')}"
+    report(read, sheet.dropped, counted(len(merged), "object"), output)

@@ -1,2 +1,5 @@
-def merge_tiles() -> None:
-    raise NotImplementedError
+"""Large images and large inputs: tiles, and Dask."""
+
+from nonmax.scale.tiles.merging import merge_tiles
+
+__all__ = ["merge_tiles"]

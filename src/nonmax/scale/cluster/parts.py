@@ -16,7 +16,7 @@ from nonmax.errors import InputError, examples, one_of
 from nonmax.files.access import input_type
 from nonmax.files.columns import Wish, lay_out
 from nonmax.files.sheet import Sheet
-from nonmax.geometry.formats import FORMATS
+from nonmax.geometry.formats import ALL_FORMATS
 
 ROW = "nonmax row"  # a column with each row's number among all files, which breaks ties
 
@@ -66,7 +66,7 @@ class Parts:
 
     def __init__(self, source: Path, filetype: str | None, wish: Wish) -> None:
         if wish.format is not None:
-            one_of("format", wish.format, FORMATS)
+            one_of("format", wish.format, ALL_FORMATS)
         paths = _paths(source)
         top = os.path.commonpath([path.parent for path in paths])
         self.files = [_opened(path, top, filetype) for path in paths]

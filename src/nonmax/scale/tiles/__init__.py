@@ -1,0 +1,1 @@
+"""Making one set of the detections in a scene's tiles."""

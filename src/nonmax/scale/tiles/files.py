@@ -1,0 +1,138 @@
+"""Files of tiled detections, and the table of their tiles."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nonmax.api.detections import Detections
+from nonmax.errors import InputError, RowError, examples
+from nonmax.files import cells
+from nonmax.files.access import input_type, is_table, open_sheet
+from nonmax.files.columns import Wish, lay_out, meaning_of, plain_name
+from nonmax.files.sheet import Sheet
+from nonmax.scale.tiles.merging import merge_tiles
+from nonmax.scale.tiles.views import checked_tiles, tile_numbers
+from nonmax.types import Array, Rows
+
+_TILE, _SCENE = "tile(id|name|index|number|no)?", "(scene|slide)(id|name)?"
+
+
+class Tiles:
+    """A table with a rectangle in each row, and perhaps their names and scenes."""
+
+    def __init__(self, path: Path, format: str | None) -> None:
+        if not is_table(input_type(path, None)):
+            raise InputError(f"{path}: the tiles must be a table, as CSV or Parquet")
+        sheet = open_sheet(path, None, Wish(True, format, {"image": None, "label": None}), "raise")
+        self.path, self.sheet, self.columns = path, sheet, sheet.frame.columns
+        try:
+            self.corners = checked_tiles(sheet.truth().boxes, sheet.locate)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def place(self, found: Detections, column: str | None) -> tuple[Rows, Array]:
+        """Each detection's tile, by position, and its scene.
+
+        Detections name their tiles in a `column`, or else by their images.
+        """
+        image = next((name for name in self.columns if meaning_of(name) == "image"), None)
+        scene = _first(self.columns, _SCENE)
+        if own := tile_column(found.stored, column):
+            named_by = _first(self.columns, re.escape(plain_name(own)), _TILE, "id|name")
+            wanted, scenes = found[own], found.images
+        elif found.images is not None:
+            named_by = image or _first(self.columns, _TILE, "name|id")
+            wanted, scenes = found.images, None
+        else:
+            raise InputError("no column tells the tile of a detection: name it with --tile-column")
+        if named_by is None:
+            positions = tile_numbers(wanted, len(self.corners))
+        elif (scope := scene or image) and scenes is not None and self._repeats(named_by):
+            positions = self._positions({scope: scenes, named_by: wanted})
+        else:
+            positions = self._positions({named_by: wanted})
+        return positions, self._names(scene)[positions] if scene else scenes
+
+    def _names(self, column: str) -> Any:
+        names = cells.to_names(self.sheet.frame[column], self.sheet.from_text)
+        if names.has_nulls():
+            place = self.sheet.locate(names.is_null().arg_true()[0])
+            raise InputError(f"{self.path}: {place}: {column} is missing")
+        return cells.names_array(names)
+
+    def _repeats(self, column: str) -> bool:
+        return bool(self.sheet.frame[column].is_duplicated().any())
+
+    def _positions(self, wanted: dict[str, Array]) -> Rows:
+        known: dict[str, int] = {}
+        for at, name in enumerate(_joined(map(self._names, wanted))):
+            if known.setdefault(name, at) != at:
+                raise InputError(f"{self.path}: {self.sheet.locate(at)}: a second tile {name!r}")
+        names = _joined(wanted.values())
+        positions = np.array([known.get(name, -1) for name in names], np.int64)
+        if (positions < 0).any():
+            row = int(positions.argmin())
+            raise RowError(row, f"{self.path} has no tile {names[row]!r}, only {examples(known)}")
+        return positions
+
+
+def open_tiled(
+    path: Path, filetype: str | None, wish: Wish, invalid: str, column: str | None
+) -> Sheet:
+    """As `open_sheet`, but without asking whether the column of tiles names the images."""
+    if "image" in map(meaning_of, wish.columns) or not is_table(input_type(path, filetype)):
+        return open_sheet(path, filetype, wish, invalid)
+    as_one = wish._replace(columns={**wish.columns, "image": None})
+    sheet = open_sheet(path, filetype, as_one, invalid)
+    try:
+        layout = lay_out(sheet.frame.drop(tile_column(sheet.frame.columns, column) or ()), wish)
+        named = replace(sheet, layout=layout, dropped=0).checked(invalid == "drop")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return replace(named, dropped=sheet.dropped + named.dropped)
+
+
+def tile_column(names: Iterable[str], chosen: str | None) -> str | None:
+    own = _first(names, _TILE if chosen is None else re.escape(plain_name(chosen)))
+    if own is None and chosen is not None:
+        raise InputError(f"there is no column {chosen!r} to tell the tiles")
+    return own
+
+
+def _first(names: Iterable[str], *patterns: str) -> str | None:
+    return next((n for p in patterns for n in names if re.fullmatch(p, plain_name(n))), None)
+
+
+def _joined(columns: Iterable[Array]) -> list[str]:
+    """By row, as text: one file may hold as a number what the other holds as text."""
+    return ["/".join(map(str, row)) for row in zip(*(c.tolist() for c in columns), strict=True)]
+
+
+def merge_file(
+    sheet: Sheet,
+    tiles: Tiles,
+    column: str | None,
+    *,
+    coordinates: str,
+    iou: float,
+    agnostic: bool,
+    normalised: bool,
+) -> Detections:
+    """`merge_tiles` with the file's own names for tiles, and its own row numbers as sources."""
+    found = sheet.detections()
+    positions, scenes = tiles.place(found, column)
+    if normalised and coordinates == "tile":
+        sides = tiles.corners[positions, 2:] - tiles.corners[positions, :2]
+        found = found.with_columns(boxes=found.boxes * np.tile(sides, 2))
+    labels, rows = None if agnostic else found.labels, np.arange(len(found))
+    plain = Detections(found.geometry, found.scores, labels, scenes, tile=positions, row=rows)
+    merged = merge_tiles(plain, tiles.corners, coordinates=coordinates, iou=iou)
+    sources = merged.sources
+    if sheet.origin is not None:
+        sources = np.fromiter((tuple(sheet.origin[list(own)].tolist()) for own in sources), object)
+    kept: Detections = found[merged.row]
+    return kept.with_columns(boxes=merged.geometry, images=merged.images, sources=sources)

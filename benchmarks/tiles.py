@@ -118,15 +118,17 @@ def errors(found, objects):
 
 # The constants of `merge_tiles` were chosen on other settings and another seed than these.
 SURVEYS = {
-    "Objects of 16–100 px, tiles overlap by 128": Survey(640, 128, (16, 100)),
+    "Objects of 16–100 px; tiles overlap by 128": Survey(640, 128, (16, 100)),
     "The same, by 24": Survey(640, 24, (16, 100)),
     "The same, by 0": Survey(640, 0, (16, 100)),
     "The same, by 128, with twice the noise": Survey(640, 128, (16, 100), noise=2),
-    "Packed cells of 16–32 px, tiles of 256 by 48": Survey(256, 48, (16, 32), 0.8, aspect=1.5),
-    "A crowd that overlaps by up to 0.3": Survey(800, 160, (40, 160), 0.4, 0.3, 3),
-    "Small within large, 16–600 px": Survey(1024, 200, (16, 600), 0.6, 0.05),
-    "Ships of 80–500 px, up to 8 times as long as wide": Survey(1024, 200, (80, 500), aspect=8),
-    "Objects of 300–2,000 px, tiles of 640 by 128": Survey(640, 128, (300, 2000), 0.2),
+    "Packed cells of 16–32 px; tiles of 256, by 48": Survey(256, 48, (16, 32), 0.8, aspect=1.5),
+    "A crowd with IoUs up to 0.3; tiles of 800, by 160": Survey(800, 160, (40, 160), 0.4, 0.3, 3),
+    "Small within large, 16–600 px; tiles of 1,024, by 200": Survey(
+        1024, 200, (16, 600), 0.6, 0.05
+    ),
+    "Thin ships of 80–500 px; tiles of 1,024, by 200": Survey(1024, 200, (80, 500), aspect=8),
+    "Objects of 300–2,000 px; by 128": Survey(640, 128, (300, 2000), 0.2),
 }
 
 

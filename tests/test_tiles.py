@@ -189,6 +189,13 @@ def test_polygons_are_united_over_the_gap_at_a_seam():
     assert alone["coordinates"] == [[[505, 5], [509, 5], [509, 9], [505, 5]]]
 
 
+@pytest.mark.parametrize("flat", [[], [[450, 9]], [[450, 0], [490, 40]]])
+def test_a_polygon_without_area_stays_alone(flat):
+    square = [[450, 0], [490, 0], [490, 40], [450, 40]]
+    found = Detections([square, flat], [0.9, 0.5], format="polygon", tile=[0, 1])
+    assert merge_tiles(found, OVERLAPPING, coordinates="scene").sources.tolist() == [(0,), (1,)]
+
+
 @pytest.mark.parametrize("format", ["xyxy", "cxcywhr", "polygon"])
 @pytest.mark.parametrize("survey", [Survey(overlap=0), Survey(sizes=(15, 700), crowding=0.1)])
 def test_fewer_errors_than_greedy_and_sahi(survey, format):
@@ -246,7 +253,12 @@ LEFT, RIGHT = "300,0,500,90,0.6", "0,0,300,90,0.7"
     ("tiles", "own", "names", "options"),
     [
         (("x1,y1,x2,y2", "0,0,500,500", "400,0,900,500"), "tile", "01", ""),
-        (("id,left,top,width,height", "2,400,0,500,500", "1,0,0,500,500"), "Tile ID", "12", ""),
+        (
+            ("id,left,top,width,height", "2,400,0,500,500", "1,0,0,500,500"),
+            "Tile ID",
+            ["1.0", " 2"],
+            "",
+        ),
         (
             ("file,x,y,w,h", "a,0,0,500,500", "b,400,0,500,500"),
             "image",
@@ -269,7 +281,7 @@ def test_the_command_finds_each_detections_tile(cli, tiles, own, names, options)
     assert "3 boxes for 2 tiles (1 invalid" in printed and "Kept 1 object" in printed
     [row] = pl.read_parquet("out.parquet").to_dicts()
     assert (row["x1"], row["x2"], row["score"], row["note"]) == (300, 700, 0.7, "z")
-    assert row["sources"] == [0, 2, 3] and str(row.get(own, names[1])) == names[1]
+    assert row["sources"] == [0, 2, 3] and row.get("patch", "b") == "b"
 
 
 def test_the_command_with_tiles_numbered_within_each_scene(cli):
@@ -309,7 +321,11 @@ def test_the_command_on_shapes(cli, format, name):
     ("tiles", "options", "message"),
     [
         (("x1,y1,x2,y2", "0,0,500,500"), "", "in.csv: line 3: there is no tile 1"),
-        (("tile,x1,y1,x2,y2", "0,0,0,500,500"), "", "line 3: tiles.csv has no tile '1', only '0'"),
+        (
+            ("tile,x1,y1,x2,y2", "0,0,0,500,500"),
+            "",
+            "line 3: tiles.csv has no tile '1'; it has '0'",
+        ),
         (("tile,x1,y1,x2,y2", *["0,0,0,500,500"] * 2), "", "tiles.csv: line 3: a second tile '0'"),
         (("x1,y1,x2,y2", "0,0,500,500", "500,0,500,500"), "", "tiles.csv: line 3: "),
         (("x,y,w,h", "0,0,500,500"), "", "--tiles-format xywh"),

@@ -25,6 +25,7 @@ from nonmax.types import Rows
 
 _BOX_BYTES, _LEARNED_BOX_BYTES = 250, 2000  # what a method takes for a box, at most
 _COPIES = 4  # of a row that a task may hold at once
+_SHAPE_COPIES = {"polygon": 16, "mask": 64}  # these grow as they are parsed
 _LEAST_TASK = 100_000  # fewer rows are not worth a task
 _MOST_TASKS = 1000  # the client keeps a note for each pair of tasks
 
@@ -74,7 +75,8 @@ def suppress_parts(parts: Parts, output: Path, job: Job, workers: Workers) -> Ta
 
 def _rows_that_fit(parts: Parts, job: Job, workers: Workers) -> int:
     own = _LEARNED_BOX_BYTES if job.is_learned else _BOX_BYTES
-    return int(workers.memory / (own + _COPIES * parts.row_bytes()))
+    copies = _SHAPE_COPIES.get(parts.layout.format, _COPIES)
+    return int(workers.memory / (own + copies * parts.row_bytes()))
 
 
 def _suppress(parts: Parts, job: Job, shuffle: Shuffle, fitting: int) -> list[Tally]:

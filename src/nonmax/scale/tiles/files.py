@@ -43,7 +43,8 @@ class Tiles:
         scene = _first(self.columns, _SCENE)
         if own := tile_column(found.stored, column):
             named_by = _first(self.columns, re.escape(plain_name(own)), _TILE, "id|name")
-            wanted, scenes = found[own], found.images
+            wanted = cells.to_names(found.stored[own], from_text=True).to_numpy()
+            scenes = found.images
         elif found.images is not None:
             named_by = image or _first(self.columns, _TILE, "name|id")
             wanted, scenes = found.images, None
@@ -76,7 +77,7 @@ class Tiles:
         positions = np.array([known.get(name, -1) for name in names], np.int64)
         if (positions < 0).any():
             row = int(positions.argmin())
-            raise RowError(row, f"{self.path} has no tile {names[row]!r}, only {examples(known)}")
+            raise RowError(row, f"{self.path} has no tile {names[row]!r}; it has {examples(known)}")
         return positions
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from nonmax.errors import require
 from nonmax.geometry.polygons import Polygons
 from nonmax.geometry.rotated import RotatedBoxes
-from nonmax.geometry.shapes import Shapes
+from nonmax.geometry.shapes import Shapes, starts_of
 from nonmax.jit import kernel
 from nonmax.scale.tiles.links import Links, barely_meet, compare, likeness, pointers
 from nonmax.scale.tiles.views import Views
@@ -124,10 +124,11 @@ def _to_shapely(shapes: Any, rows: Rows) -> Any:
     if isinstance(chosen, RotatedBoxes):
         geometries = shapely.polygons(chosen.corners())
     else:
-        runs = chosen.rings, chosen.parts, chosen.starts
-        geometries = shapely.from_ragged_array(
-            shapely.GeometryType.MULTIPOLYGON, chosen.points, runs
-        )
+        counts, repeats = np.diff(chosen.rings), np.ones(len(chosen.points), np.int64)
+        repeats[chosen.rings[1:][(counts > 0) & (counts < 4)] - 1] = 4  # shapely refuses fewer
+        points, rings = chosen.points.repeat(repeats, 0), starts_of(repeats)[chosen.rings]
+        kind = shapely.GeometryType.MULTIPOLYGON
+        geometries = shapely.from_ragged_array(kind, points, (rings, chosen.parts, chosen.starts))
     broken = ~shapely.is_valid(geometries)
     geometries[broken] = shapely.make_valid(
         geometries[broken], method="structure", keep_collapsed=False

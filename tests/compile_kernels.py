@@ -2,6 +2,7 @@
 
 import re
 from types import SimpleNamespace
+from unittest import mock
 
 import torch
 import triton
@@ -10,6 +11,7 @@ from triton.runtime.jit import JITFunction
 
 from nonmax import Adaptive, Cluster, Greedy, Matrix
 from nonmax.gpu.index import FEW, Call
+from nonmax.gpu.picking import pick
 from nonmax.gpu.solve import solve
 
 INEXACT = re.compile(r"fma\.rn\.f32|div\.(?:full|approx)|(?:add|sub|mul|div|min|max)[.a-z]*\.ftz")
@@ -42,6 +44,12 @@ if __name__ == "__main__":
             boxes, scores = torch.ones(count, 4, dtype=dtype), torch.ones(count, dtype=dtype)
             labels = None if count < FEW else scores.long()
             solve(Call(boxes, scores, labels, None, scores.double(), "xyxy", 0.0, False), method, 1)
+        for dtype, first, cells in (
+            (torch.float16, 4, None),
+            (torch.float32, 5, torch.ones(1).double()),
+        ):
+            with mock.patch.object(torch.Tensor, "item", return_value=1):  # as if one was found
+                pick(torch.ones(1, 9, 9, dtype=dtype), first, 3, 0.5, cells is None, cells)
         assert len(kernels) > 3 * len(CALLS)
         for kernel in kernels:
             assert kernel.asm["cubin"] and f".target sm_{capability}" in kernel.asm["ptx"]

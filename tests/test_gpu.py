@@ -229,6 +229,18 @@ def test_heads_match_the_cpu(layout, dtype, options):
         assert got[name].tolist() == expected[name].tolist()
 
 
+@pytest.mark.parametrize("several", [False, True])
+@pytest.mark.parametrize("cut", [0, 0.5, 2])
+def test_a_head_with_many_classes_and_equal_scores(several, cut):
+    head = yolov5_head(images=3, anchors=5000 if GPU else 50, classes=37).round(1)
+    options = {"layout": "yolov5", "classes": 37, "min_score": cut, "multi_label": several}
+    expected = nonmax.suppress_head(head, None, **options)
+    with kernels(), mock.patch("nonmax.api.head.decode", side_effect=AssertionError):
+        got = nonmax.suppress_head(there(head), None, **options)
+    for name in ("boxes", "scores", "labels", "images"):
+        assert np.array_equal(got[name].cpu(), expected[name])
+
+
 @pytest.mark.parametrize("options", [{}, {"classes": [0, 2], "max_nms": 9, "multi_label": True}])
 def test_the_ultralytics_drop_in(options):
     head = torch.from_numpy(np.delete(yolov5_head(anchors=21, classes=3, extra=2), 4, 2)).mT

@@ -41,27 +41,30 @@ class Decoded(NamedTuple):
         return head[self.origins[1], self.origins[2], start:].astype(self.boxes.dtype, copy=False)
 
 
-def by_anchor(head: NDArray[Any], layout: str, classes: int) -> Floats:
-    """The head as [B, N, channels]: a view, with one of its last two axes contiguous."""
-    first, shape = LAYOUTS[one_of("layout", layout, LAYOUTS)]
-    if head.dtype.kind != "f" or head.itemsize > 8:
-        raise InputError(f"the head must be floats, got {head.dtype}: dequantise it first")
-    view = head[None] if head.ndim == 2 else head
-    if view.ndim == 3:
-        view = view.transpose(0, 2, 1) if first == 4 else view
-        anchors, channels = view.shape[1:]
+def check_shape(shape: tuple[int, ...], layout: str, classes: int) -> None:
+    first, expected = LAYOUTS[one_of("layout", layout, LAYOUTS)]
+    if len(shape) in (2, 3):
+        anchors, channels = (shape[-1], shape[-2]) if first == 4 else shape[-2:]
         swapped = channels > max(first + classes, 2 * anchors) and anchors - classes in (4, 5)
         least, most = (1, 1) if layout == ORIENTED else (0, _MOST_EXTRA)
         if least <= channels - first - classes <= most and not swapped:
-            tidy = view.flags.c_contiguous or view.transpose(0, 2, 1).flags.c_contiguous
-            return (
-                view
-                if tidy and view.dtype.isnative and view.flags.aligned
-                else np.array(view, f"f{view.itemsize}", order="C")
-            )
+            return
     raise InputError(
-        f"a {layout} head is {shape} with C = {classes}, but this one is {list(head.shape)}"
+        f"a {layout} head is {expected} with C = {classes}, but this one is {list(shape)}"
     )
+
+
+def by_anchor(head: NDArray[Any], layout: str, classes: int) -> Floats:
+    """The head as [B, N, channels]: a view, with one of its last two axes contiguous."""
+    if head.dtype.kind != "f" or head.itemsize > 8:
+        raise InputError(f"the head must be floats, got {head.dtype}: dequantise it first")
+    check_shape(head.shape, layout, classes)
+    view, flags = head[None] if head.ndim == 2 else head, head.flags
+    view = view.transpose(0, 2, 1) if LAYOUTS[layout][0] == 4 else view
+    tidy = flags.c_contiguous or head.mT.flags.c_contiguous
+    if tidy and flags.aligned and head.dtype.isnative:
+        return view
+    return np.array(view, f"f{view.itemsize}", order="C")
 
 
 def decode(

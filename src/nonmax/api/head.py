@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from nonmax.api import arrays, cuda
-from nonmax.api.cuda_decoding import decode_on_device
 from nonmax.api.decoding import LAYOUTS, ORIENTED, Decoded, by_anchor, decode
 from nonmax.api.detections import Detections
 from nonmax.api.functions import DEFAULT_METHOD, nms, require_method, suppress
@@ -100,7 +99,7 @@ def candidates(
 ) -> tuple[Array, Decoded]:
     """The head by anchor, and its candidates: on its GPU if the method runs there."""
     wishes = layout, classes, entry_floor(method, floor, output.dtype), multi_label, input_size
-    if cuda.serves(output, method) and (decoded := decode_on_device(output, *wishes)):
+    if cuda.serves(output, method) and (decoded := cuda.decode(output, *wishes)):
         return decoded
     head = by_anchor(arrays.to_numpy("the head", output), layout, classes)
     return head, decode(head, *wishes, strict)

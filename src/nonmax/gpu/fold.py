@@ -5,12 +5,11 @@ own tuple of tensors, by rank. `pair` is (box, other boxes, their ranks, their o
 mask of those that are neighbours). A box that takes no part gets the total `REMOVED`, and a box
 whose total is a fate stops at that one.
 
-Warps draw their ranks from a counter. So the boxes above a warp's are done or running, whatever
-the scheduler does, and a rule can wait for them without a deadlock.
+In a sweep, warps draw their ranks from a counter. So the boxes above a warp's are done or running,
+whatever the scheduler does, and a rule can wait for them without a deadlock.
 """
 
 import functools
-import math
 from typing import Any
 
 import torch
@@ -19,15 +18,13 @@ import triton.language as tl
 
 from nonmax.engine.tree import least_share
 from nonmax.gpu import index as indexing
-from nonmax.gpu.index import Index
+from nonmax.gpu.index import INFINITY, Index
 from nonmax.gpu.launch import launch
 from nonmax.gpu.overlap import IOS, area, divide, overlap, shared_sides
 
 REMOVED, UNDECIDED, KEPT = tl.constexpr(-1), tl.constexpr(0), tl.constexpr(1)
 
 WIDTH = 256  # leaders that a warp reads in one step
-
-_INFINITY = tl.constexpr(math.inf)
 
 
 @functools.lru_cache(maxsize=256)
@@ -40,23 +37,29 @@ def fold(
     measure: int,
     threshold: float,
     rule: Any,
-    given: tuple[Any, ...],
+    given: tuple[torch.Tensor, ...],
     start: int,
     dtype: torch.dtype = torch.float64,
     below: bool = False,
+    sweeps: bool = False,
 ) -> torch.Tensor:
     """Each box's total, from `start`. With `below`, over its lower-ranked neighbours instead.
 
-    `...` in `given` stands for the totals themselves, which are 0 until they are known.
+    If it `sweeps`, the totals are `index.fates`, which the rule may read as they come in.
     """
-    count = len(index.rows)
-    memory = index.rows.new_zeros(count + 4, dtype=dtype)  # the last is the counter
-    given = tuple(memory if value is ... else value for value in given)
+    count = index.rows.shape[0]
+    totals = index.fates if sweeps else index.rows.new_empty(count, dtype=dtype)
     boxes = index.fields, index.groups, index.fields.shape[1], count, index.leaders
     reach = index.ranks, index.levels, threshold, _least_share(threshold)
     constants = measure, below, rule, start, WIDTH, indexing.FAN
-    launch(_fold, count, 1, (*boxes, *reach, given, memory), *constants)
-    return memory[:count]
+    launch(
+        _fold,
+        count,
+        1,
+        (*boxes, *reach, given, totals, index.counter if sweeps else None),
+        *constants,
+    )
+    return totals
 
 
 @triton.jit(do_not_specialize=["size", "count", "leaders"])
@@ -72,6 +75,7 @@ def _fold(
     share: tl.float64,
     given: tl.tuple,
     totals: tl.tensor,
+    counter: tl.tensor,
     measure: tl.constexpr,
     below: tl.constexpr,
     rule: tl.constexpr,
@@ -79,11 +83,11 @@ def _fold(
     width: tl.constexpr,
     fan: tl.constexpr,
 ) -> None:
-    rank = tl.atomic_add((totals + count).to(tl.pointer_type(tl.int32)), 1, sem="relaxed")
+    rank = tl.program_id(0) if counter is None else tl.atomic_add(counter, 1, sem="relaxed")
     box = _boxes(fields + rank, size, rank < count)
-    total = tl.where(box[0] < _INFINITY, start, REMOVED).to(totals.dtype.element_ty)
+    total = tl.where(box[0] < INFINITY, start, REMOVED).to(totals.dtype.element_ty)
     first, end = (rank + 1, count) if below else (0 * rank, rank)
-    end = tl.where(box[0] < _INFINITY, end, 0)
+    end = tl.where(box[0] < INFINITY, end, 0)
     threshold = tl.full((), threshold, tl.float64).to(box[0].dtype)
     query = box, rank, size, threshold
 
@@ -104,7 +108,7 @@ def _fold(
                 groups, measure, rule, given,
             )  # fmt: skip
             top += 1
-    if total.dtype.is_int():  # a fate, for which other warps may be waiting
+    if counter is not None:  # other warps may be waiting for it
         tl.atomic_xchg(totals + rank, total, sem="relaxed")
     else:
         tl.store(totals + rank, total)
@@ -117,9 +121,9 @@ def _goes_on(total: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _boxes(column: tl.tensor, stride: tl.tensor, mask: tl.tensor) -> tl.tuple:
-    x1, y1 = tl.load(column, mask, _INFINITY), tl.load(column + stride, mask, _INFINITY)
-    x2 = -tl.load(column + 2 * stride, mask, _INFINITY)
-    return x1, y1, x2, -tl.load(column + 3 * stride, mask, _INFINITY)
+    x1, y1 = tl.load(column, mask, INFINITY), tl.load(column + stride, mask, INFINITY)
+    x2 = -tl.load(column + 2 * stride, mask, INFINITY)
+    return x1, y1, x2, -tl.load(column + 3 * stride, mask, INFINITY)
 
 
 @triton.jit

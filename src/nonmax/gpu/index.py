@@ -20,7 +20,7 @@ FAN = 32  # children of a node
 LEVELS = 3  # of nodes; the top one is read whole
 
 FIELDS = 9  # x1, y1, -x2, -y2, -width, -height, area, bucket, -bucket
-_INFINITY = tl.constexpr(math.inf)
+INFINITY = tl.constexpr(math.inf)
 _ANCHORS = {"xyxy": None, "xywh": 0.0, "cxcywh": 0.5}
 _BLOCK = 32
 
@@ -39,7 +39,10 @@ class Call(NamedTuple):
 
 
 class Index(NamedTuple):
-    """All by rank. A box that takes no part has infinite fields, and so overlaps nothing."""
+    """All by rank. A box that takes no part has infinite fields, and so overlaps nothing.
+
+    The last field of a row with a flaw is -infinity.
+    """
 
     rows: torch.Tensor
     fields: torch.Tensor  # [FIELDS, at least N]
@@ -47,7 +50,8 @@ class Index(NamedTuple):
     leaders: int  # the boxes ranked from here on are in the tree
     ranks: torch.Tensor | None  # by place in the tree
     levels: tuple[torch.Tensor, ...]  # the fields by place, then those of each level of nodes
-    status: torch.Tensor  # whether a row has a flaw; then room for a count
+    fates: torch.Tensor  # zeros, for one sweep
+    counter: torch.Tensor  # one more zero for it
 
 
 def build(call: Call, least_score: float) -> Index:
@@ -58,18 +62,19 @@ def build(call: Call, least_score: float) -> Index:
         size += -count % FAN**LEVELS
         rows = torch.argsort(scores + 0.0, descending=True, stable=True)  # both zeros are +0.0
         keys = rows.new_empty(size)
-    fields, status = boxes.new_empty((FIELDS, size)), rows.new_zeros(2)
+    fields = boxes.new_empty((FIELDS, size))
+    blank = rows.new_empty(count, dtype=torch.int32), rows.new_empty(1, dtype=torch.int32)
     groups = None if call.labels is None and call.images is None else rows.new_empty((2, size))
     given = boxes, scores, call.labels, call.images, count, call.floor, least_score, int(call.drop)
-    made = rows, fields, groups, keys, size, status
+    made = rows, fields, groups, keys, size, *blank
     launch(_arrange, -(-size // _BLOCK), 4, (*given, *made), _ANCHORS[call.format], _BLOCK)
     if keys is None:
-        return Index(rows, fields, groups, count, None, (), status)
+        return Index(rows, fields, groups, count, None, (), *blank)
     ranks = keys.argsort()
     levels = [fields.index_select(1, ranks)]
     for _ in range(LEVELS):
         levels.append(levels[-1].view(FIELDS, -1, FAN).amin(2))
-    return Index(rows, fields, groups, LEADERS, ranks, tuple(levels), status)
+    return Index(rows, fields, groups, LEADERS, ranks, tuple(levels), *blank)
 
 
 @triton.jit(do_not_specialize=["boxes", "scores", "labels", "images", "count", "drop", "size"])
@@ -87,12 +92,15 @@ def _arrange(
     groups: tl.tensor,
     keys: tl.tensor,
     size: tl.int64,
-    status: tl.tensor,
+    fates: tl.tensor,
+    counter: tl.tensor,
     anchor: tl.constexpr,
     block: tl.constexpr,
 ) -> None:
     at = tl.program_id(0).to(tl.int64) * block + tl.arange(0, block)
     real = at < count
+    tl.store(fates + at, 0, real)
+    tl.store(counter + at, 0, at == 0)
     if keys is None:
         row, rank = at, _count_betters(scores, count, at)
         tl.store(rows + rank, row, real)
@@ -101,9 +109,8 @@ def _arrange(
 
     box, valid = _corners(boxes + 4 * row, real, anchor)
     score = tl.load(scores + row, real, 0).to(tl.float64)
-    valid &= (area(box) < _INFINITY) & (tl.abs(score) < _INFINITY)
+    valid &= (area(box) < INFINITY) & (tl.abs(score) < INFINITY)
     flawed = real & tl.where(valid, score < least_score, drop == 0)
-    tl.store(status + 0 * at, 1, flawed)
     takes_part = real & valid & (score >= tl.full((), floor, tl.float64))
 
     label = 0 * at if labels is None else tl.load(labels + row, real, 0)
@@ -116,7 +123,9 @@ def _arrange(
     x1, y1, x2, y2 = box
     values = x1, y1, -x2, -y2, x1 - x2, y1 - y2, area(box), bucket, -bucket
     for field in tl.static_range(len(values)):
-        value = tl.where(takes_part, values[field].to(x1.dtype), _INFINITY)
+        value = tl.where(takes_part, values[field].to(x1.dtype), INFINITY)
+        if field == len(values) - 1:
+            value = tl.where(flawed, -INFINITY, value)
         tl.store(fields + field * size + rank, value, at < size)
     if keys is not None:
         key = bucket << 50 | _along_curve(x1, x2) << 1 | _along_curve(y1, y2)
@@ -138,8 +147,8 @@ def _count_betters(scores: tl.tensor, count: tl.tensor, row: tl.tensor) -> tl.te
 
 @triton.jit
 def _comparable(scores: tl.tensor, count: tl.tensor, row: tl.tensor) -> tl.tensor:
-    score = tl.load(scores + row, row < count, -_INFINITY)
-    return tl.where(score == score, score, -_INFINITY)
+    score = tl.load(scores + row, row < count, -INFINITY)
+    return tl.where(score == score, score, -INFINITY)
 
 
 @triton.jit

@@ -28,13 +28,15 @@ class Verdict(NamedTuple):
 
 
 def _greedy(method: Greedy, call: Call, index: Index) -> Verdict:
-    return Verdict(_fates(method, index, ...))
+    return Verdict(_fates(method, index, index.fates))
 
 
 def _adaptive(method: Adaptive, call: Call, index: Index) -> Verdict:
     assert call.density is not None
-    own = call.density[index.rows]
-    return Verdict(_fates(method, index, ..., own.nextafter(own - 1) if method.inclusive else own))
+    own = call.density.index_select(0, index.rows)
+    return Verdict(
+        _fates(method, index, index.fates, own.nextafter(own - 1) if method.inclusive else own)
+    )
 
 
 def _fast(method: Fast | Cluster, call: Call, index: Index) -> Verdict:
@@ -74,7 +76,7 @@ def _cluster(method: Cluster, call: Call, index: Index) -> Verdict:
 
 def _switched(method: Cluster, call: Call, index: Index) -> torch.Tensor:
     if method.rounds is None or method.rounds > len(index.rows):
-        return _fates(method, index, ...)
+        return _fates(method, index, index.fates)
     on = _fast(method, call, index).fates
     for done in range(1, method.rounds):
         before, on = on, _fates(method, index, on)
@@ -83,11 +85,16 @@ def _switched(method: Cluster, call: Call, index: Index) -> torch.Tensor:
     return on
 
 
-def _fates(method: Thresholded, index: Index, sources: Any, own: Any = None) -> torch.Tensor:
-    """A box is kept unless a neighbour is that is kept in `sources`."""
+def _fates(
+    method: Thresholded, index: Index, sources: torch.Tensor, own: torch.Tensor | None = None
+) -> torch.Tensor:
+    """A box is kept unless one of its neighbours is kept in `sources`."""
     threshold = threshold_for(method.iou, method.inclusive, index.fields.itemsize)
     rule, given = (_fate, (sources,)) if own is None else (_adaptive_fate, (sources, own))
-    return fold(index, method.measure, threshold, rule, given, KEPT.value, torch.int32)
+    sweeps = sources is index.fates
+    return fold(
+        index, method.measure, threshold, rule, given, KEPT.value, torch.int32, sweeps=sweeps
+    )
 
 
 def _kept_if(mask: torch.Tensor) -> torch.Tensor:

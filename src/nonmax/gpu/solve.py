@@ -8,10 +8,12 @@ import triton
 import triton.language as tl
 
 from nonmax.gpu.fold import KEPT, REMOVED
-from nonmax.gpu.index import Call, build
+from nonmax.gpu.index import FIELDS, INFINITY, Call, build
 from nonmax.gpu.launch import launch
 from nonmax.gpu.methods import METHODS
 from nonmax.types import Method
+
+_BLOCK, _LAST_FIELD = tl.constexpr(4096), tl.constexpr(FIELDS - 1)
 
 
 class Solution(NamedTuple):
@@ -36,9 +38,11 @@ def solve(call: Call, method: Method, limit: int | None) -> Solution | None:
             rows = torch.argsort(scores + 0.0, descending=True, stable=True)
             fates = fates[rows]
         kept = torch.empty_like(rows)
-        launch(_list_kept, 1, 32, (fates, rows, len(rows), kept, index.status))
-    flawed, count = index.status.tolist()
-    if flawed:
+        size = index.fields.shape[1]
+        launch(
+            _list_kept, 1, 16, (fates, rows, rows.shape[0], index.fields, size, kept, index.counter)
+        )
+    if (count := index.counter.item()) < 0:
         return None
     if call.images is None:
         return Solution(kept[: count if limit is None else min(count, limit)], scores, boxes)
@@ -58,16 +62,24 @@ def _by_image(kept: torch.Tensor, images: torch.Tensor, limit: int | None) -> to
     return kept[order]
 
 
-@triton.jit(do_not_specialize=["count"])
+@triton.jit(do_not_specialize=["count", "size"])
 def _list_kept(
-    fates: tl.tensor, rows: tl.tensor, count: tl.int32, kept: tl.tensor, status: tl.tensor
+    fates: tl.tensor,
+    rows: tl.tensor,
+    count: tl.int32,
+    fields: tl.tensor,
+    size: tl.int64,
+    kept: tl.tensor,
+    counter: tl.tensor,
 ) -> None:
-    start, found = 0, 0
+    """Leaves their number in `counter`, or -1 if any row has a flaw."""
+    start, found, flawed = 0, 0, tl.zeros((_BLOCK,), tl.int1)
     while start < count:
-        at = start + tl.arange(0, 8192)
+        at = start + tl.arange(0, _BLOCK)
+        flawed |= tl.load(fields + _LAST_FIELD * size + at, at < count, 0) == -INFINITY
         is_kept = tl.load(fates + at, at < count, REMOVED) == KEPT
         places = found + tl.cumsum(is_kept.to(tl.int32)) - 1
         tl.store(kept + places, tl.load(rows + at, at < count), is_kept)
         found += tl.sum(is_kept.to(tl.int32))
-        start += 8192
-    tl.store(status + 1, found)
+        start += _BLOCK
+    tl.store(counter, tl.where(tl.max(flawed.to(tl.int32)) > 0, -1, found))

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import signal
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -53,6 +54,8 @@ def connected(
             client.wait_for_workers(1, _PATIENCE)
         except (OSError, ValueError) as error:
             raise InputError(f"no worker can be reached at {cluster}: {error}") from None
+        if not scheduler:
+            client.run(_leave_interrupts_to_the_client)
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         shares = (
             ((worker["memory_limit"] or _USUAL_BYTES * worker["nthreads"]) - _IDLE_BYTES)
@@ -89,6 +92,11 @@ def _local_cluster(count: int | None, memory: str | None) -> Iterator[Any]:
         ) as cluster,
     ):
         yield cluster
+
+
+def _leave_interrupts_to_the_client() -> None:
+    """Or each local worker would answer Ctrl-C with a traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _dask(module: str) -> Any:

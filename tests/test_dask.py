@@ -277,3 +277,9 @@ def test_shapes_by_image_and_in_space(cli, inline, format):
     deal(pl.read_parquet("raw.parquet").head(200))
     agrees(cli, "-m soft --min-score 0.3")
     assert "cannot take the format" in cli("run parts -o out -m merge", fails=True)
+
+
+def test_polygons_in_a_column_of_lists(cli, inline):
+    squares = [[[at, 0], [at + 9, 0], [at + 9, 9], [at, 9]] for at in (0, 1, 20)]
+    deal(pl.DataFrame({"polygon": squares, "score": [0.5, 0.9, 0.7]}).with_row_index("id"))
+    assert "Kept 2 boxes" in agrees(cli)

@@ -6,10 +6,9 @@
    their neighbours, and Greedy decides what is left. So a chain costs no round for each link.
 """
 
-import itertools
 from collections.abc import Iterator
 from functools import partial
-from operator import methodcaller, sub
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +42,12 @@ def suppress_giant(chunks: list[Chunk], job: Job, shuffle: Shuffle) -> list[Writ
     late: list[Chunk] = []
     for slab in _in_rank_order(undecided, shuffle):
         late += workers.map(partial(_decide_slab, job, scratch, shuffle.size, late[:]), [slab])
-    slabs, limit = _in_rank_order(kept + late, shuffle), job.keywords.get("limit")
-    room = itertools.accumulate(
-        map(count, slabs), sub, initial=count(chunks) if limit is None else limit
-    )
-    shares = [(slab, most) for slab, most in zip(slabs, room, strict=False) if most > 0]
+    limit, shares = job.keywords.get("limit"), []
+    room = count(chunks) if limit is None else limit
+    for slab in _in_rank_order(kept + late, shuffle):
+        if room > 0:
+            shares.append((slab, room))
+        room -= count(slab)
     return workers.map(partial(_write_best, scratch), shares)
 
 
@@ -96,8 +96,8 @@ def _decide_slab(
 
 
 def _outcome(job: Job, frame: pl.DataFrame, kind: type[Greedy], **fields: Any) -> Outcome:
-    keywords = {**job.keywords, "images": None, "limit": None}
-    return job.sheet(frame).detections().outcome(kind(**vars(job.method), **fields), **keywords)
+    method = kind(**vars(job.method), **fields)
+    return job.outcome(job.sheet(frame), method, images=None, limit=None)
 
 
 def _reaching(frame: pl.DataFrame, chunks: list[Chunk], size: int) -> Iterator[pl.DataFrame]:

@@ -114,7 +114,9 @@ def _suppress(parts: Parts, job: Job, shuffle: Shuffle, fitting: int) -> list[Ta
 
 
 def _without_lists(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.drop(pl.selectors.nested())
+    """They may be long, and say nothing about images."""
+    nested = (name for name, kind in frame.schema.items() if kind.is_nested())
+    return frame.with_columns(**dict.fromkeys(nested, pl.lit(None)))
 
 
 def _image_name(parts: Parts) -> pl.Expr:

@@ -11,7 +11,7 @@ from nonmax.errors import RowError
 from nonmax.files.columns import Wish
 from nonmax.files.sheet import Sheet
 from nonmax.scale.cluster.parts import ROW
-from nonmax.types import Method
+from nonmax.types import Method, Outcome
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,14 @@ class Job:
         return Sheet.of_table(frame, self.wish, str, from_text=False)
 
     def suppress(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """The rows that remain of whole images. An error has its row's number among all files."""
+        """The rows that remain of whole images."""
         sheet = self.sheet(frame)
+        return sheet.with_outcome(self.outcome(sheet, self.method), typed=True)
+
+    def outcome(self, sheet: Sheet, method: Method, **changes: Any) -> Outcome:
+        """An error has its row's number among all files."""
+        load = self.estimate if self.estimate and method.needs else Sheet.detections
         try:
-            found = (
-                self.estimate(sheet) if self.estimate and self.is_learned else sheet.detections()
-            )
-            outcome = found.outcome(self.method, **self.keywords)
+            return load(sheet).outcome(method, **{**self.keywords, **changes})
         except RowError as error:
-            raise RowError(frame[ROW][error.row], error.cause, error.advice) from None
-        return sheet.with_outcome(outcome, typed=True)
+            raise RowError(sheet.frame[ROW][error.row], error.cause, error.advice) from None

@@ -57,11 +57,9 @@ def _measure(ends: Views, thin: Any, common: Floats, sizes: Floats, values: Floa
     for at in range(len(values)):
         if min(sizes[at, 0], sizes[at, 1]) > 0:
             value, is_cut = compare(pointers(ends), 2 * at, 2 * at + 1)
-            values[at] = (
-                value
-                if thin[at]
-                else likeness(common[at], sizes[at, 0], sizes[at, 1], is_cut, False)
-            )
+            if not thin[at]:
+                value = likeness(common[at], sizes[at, 0], sizes[at, 1], is_cut, False)
+            values[at] = value
 
 
 def joined(shapes: Shapes, views: Views, fragments: Groups, kept: Rows) -> Shapes:
@@ -78,20 +76,12 @@ def joined(shapes: Shapes, views: Views, fragments: Groups, kept: Rows) -> Shape
 def _enclosing(shapes: Any, views: Views, fragments: Groups) -> Shapes:
     """The least rotated box around each group, turned as nearly as can be like its first."""
     shapely, (members, starts) = _shapely(), fragments
-    firsts, owners = (
-        shapes.values[members[starts[:-1]]],
-        np.arange(len(starts) - 1).repeat(np.diff(starts)),
-    )
-    corners = (
-        shapes.take(members).corners() - firsts[owners, None, :2]
-    )  # map coordinates lose digits
-    boxes = shapely.oriented_envelope(
-        shapely.multipoints(corners.reshape(-1, 2), indices=owners.repeat(4))
-    )
-    points, of = shapely.get_coordinates(boxes, return_index=True)
-    first, second, third = (
-        points[np.searchsorted(of, np.arange(len(boxes))) + at] for at in range(3)
-    )
+    firsts, numbers = shapes.values[members[starts[:-1]]], np.arange(len(starts) - 1)
+    owners = numbers.repeat(np.diff(starts))
+    corners = shapes.take(members).corners() - firsts[owners, None, :2]  # near 0, for precision
+    clouds = shapely.multipoints(corners.reshape(-1, 2), indices=owners.repeat(4))
+    points, of = shapely.get_coordinates(shapely.oriented_envelope(clouds), return_index=True)
+    first, second, third = (points[np.searchsorted(of, numbers) + at] for at in range(3))
     along, across = second - first, third - second
     angle = np.arctan2(along[:, 1], along[:, 0])
     quarters = np.round((firsts[:, 4] - angle) / (math.pi / 2))

@@ -5,12 +5,24 @@ import sys
 from pathlib import Path
 
 import nonmax
-from benchmarks import costs, digits, dropins, greedy, learned, methods, peers
+from benchmarks import (
+    cluster,
+    costs,
+    digits,
+    dropins,
+    greedy,
+    learned,
+    methods,
+    peers,
+    shapes,
+    survey,
+    tiles,
+)
 from benchmarks.scenes import images_of
 from benchmarks.timing import describe_machine
 
-USUAL = ("greedy", "methods", "dropins", "costs")
-SLOW = ("learned", "digits")
+USUAL = ("greedy", "methods", "dropins", "shapes", "tiles", "costs")
+SLOW = ("survey", "dask", "learned", "digits")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"{', '.join(USUAL)}; on request {', '.join(SLOW)}")
@@ -46,6 +58,7 @@ describe_machine(
     "powerboxes",
     "ultralytics",
     "sahi",
+    "supervision",
 )
 if "learned" in parts:
     learned.run(data)
@@ -53,7 +66,12 @@ if "digits" in parts:
     digits.run()
 if "costs" in parts:
     costs.run(data)
+if "dask" in parts:
+    cluster.run()
 peers.use_one_thread()
+for name, part in {"survey": survey, "shapes": shapes, "tiles": tiles}.items():
+    if name in parts:
+        part.run()
 if "methods" in parts:
     methods.run(real_sets)
 if "dropins" in parts:

@@ -12,8 +12,7 @@ import torch
 from torchvision.ops import box_iou
 
 import nonmax
-from benchmarks.learned import _pair as pair
-from benchmarks.learned import _row as row
+from benchmarks.learned import pair, row
 from benchmarks.timing import heading, line
 from nonmax import NOH, Adaptive, Greedy, Soft
 from nonmax.api.detections import NEARBY_COLUMNS

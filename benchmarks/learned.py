@@ -10,12 +10,12 @@ from benchmarks.timing import best_times, heading, line, microseconds, times_an_
 from nonmax import NOH, Adaptive, Greedy, Soft
 
 
-def _pair(folder, name):
+def pair(folder, name):
     [truth] = [path for path in folder.glob(f"{name}.*") if path.suffix != ".parquet"]
     return nonmax.read(folder / f"{name}.parquet"), nonmax.read_truth(truth)
 
 
-def _row(name, kept, truth, seconds=None):
+def row(name, kept, truth, seconds=None):
     result = nonmax.evaluate(kept, truth)
     figures = (result.ap, result.recall, result.miss_rate)
     line(
@@ -26,7 +26,7 @@ def _row(name, kept, truth, seconds=None):
 
 
 def accuracy(folder):
-    lessons, (found, truth) = _pair(folder, "fit"), _pair(folder, "test")
+    lessons, (found, truth) = pair(folder, "fit"), pair(folder, "test")
     heading(f"{folder.name}: per cent", "Method", "AP", "Recall", "MR⁻²", "Seconds to fit")
     best = max(
         (Greedy(step / 20) for step in range(4, 17)),
@@ -37,15 +37,15 @@ def accuracy(folder):
         (f"Greedy at its best on test, {best.iou}", best),
         ("Soft", Soft()),
     ):
-        _row(name, found.suppress(method), truth)
+        row(name, found.suppress(method), truth)
     for kind, name in (("tnet", "Tnet"), ("crowd", "The crowd model")):
         start = time.perf_counter()
         model = nonmax.fit(*lessons, kind, progress=False)
         seconds = time.perf_counter() - start
-        _row(name, found.suppress(model), truth, seconds)
+        row(name, found.suppress(model), truth, seconds)
     for kind in (Adaptive, NOH):
         method = nonmax.tune(model.estimate(lessons[0]), lessons[1], kind, progress=False).method
-        _row(
+        row(
             f"`{method}` on the crowd model's estimates",
             model.estimate(found).suppress(method),
             truth,

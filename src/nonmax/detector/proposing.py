@@ -76,9 +76,7 @@ class Proposer(nn.Module):
         offsets = anchors.offsets.take_along_dim(rows[..., None], dim=1)
         boxes = UNSCALED.decode_single(offsets.flatten(0, 1), anchors.boxes[rows.flatten()])
         boxes, scores = boxes.view_as(offsets), anchors.objectness.gather(1, rows)
-        kept = nms(
-            boxes.cpu(), scores.cpu(), _PROPOSAL_IOU, labels=levels, limit=count, invalid="drop"
-        )
+        kept = nms(boxes, scores, _PROPOSAL_IOU, labels=levels, limit=count, invalid="drop")
         density = None if anchors.density is None else anchors.density.gather(1, rows).clamp(0, 1)
         return [
             Proposals(boxes[picture, own], None if density is None else density[picture, own])

@@ -74,9 +74,8 @@ class Refiner(nn.Module):
             relative = nearby.relative_to(boxes, proposals.boxes[rows])
             columns |= zip(NEARBY_COLUMNS, relative.T, strict=True)
         if proposals.density is not None:
-            columns["subnet_density" if "density" in columns else "density"] = proposals.density[
-                rows
-            ]
+            name = "subnet_density" if "density" in columns else "density"
+            columns[name] = proposals.density[rows]
         has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
         return {name: values[has_area] for name, values in columns.items()}
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nonmax.errors import InputError
 from nonmax.scoring.comparing import Comparison
-from nonmax.scoring.pictures import find_pictures, open_picture
+from nonmax.scoring.pictures import find_pictures, read_picture
 from nonmax.types import Floats
 
 _IMAGES = 8
@@ -95,11 +94,8 @@ def _scores(scores: Floats) -> Any:
 
 
 def _encode(path: Path) -> tuple[str, tuple[int, int]]:
-    with open_picture(path) as picture:
-        size, jpeg = picture.size, io.BytesIO()
-        try:
-            picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
-            picture.convert("RGB").save(jpeg, "JPEG", quality=80)
-        except OSError as error:
-            raise InputError(f"{path} cannot be read as a picture: {error}") from None
+    picture, jpeg = read_picture(path), io.BytesIO()
+    size = picture.size
+    picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
+    picture.save(jpeg, "JPEG", quality=80)
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}", size

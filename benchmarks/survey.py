@@ -119,18 +119,16 @@ def _shapes(iou=0.3):
     for count in COUNTS:
         images = [(*shapes.turned(*image[:2]), None) for image in _images(page, count)]
         makers = _through_arrays(nonmax.nms, iou=iou, format="cxcywhr")
-        makers["powerboxes"] = lambda b, s, _: partial(
-            powerboxes.rtree_rotated_nms, shapes.in_degrees(b), s, iou, 0.0
-        )
         for who, library in {"drop-in": dropin.opencv, "OpenCV": cv2.dnn}.items():
             if count <= QUADRATIC or who == "drop-in":
                 makers[who] = lambda b, s, _, library=library: partial(
                     library.NMSBoxesRotated, shapes.rectangles(b), s, 0, iou
                 )
-        if count <= QUADRATIC:
-            makers["powerboxes, plain"] = lambda b, s, _: partial(
-                powerboxes.rotated_nms, shapes.in_degrees(b), s, iou, 0.0
-            )
+        for function in (powerboxes.rotated_nms, powerboxes.rtree_rotated_nms):
+            if count <= QUADRATIC:  # its R-tree panics on the largest scene
+                makers[f"powerboxes {function.__name__}"] = lambda b, s, _, function=function: (
+                    partial(function, shapes.in_degrees(b), s, iou, 0.0)
+                )
         yield _line(f"Rotated boxes; page, {count:,}", images, makers)
     for count in COUNTS:
         images = [(*shapes.blobs(count, 7, "mixed_sizes", 12), None)]

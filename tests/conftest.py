@@ -30,12 +30,12 @@ def data():
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
     """Runs the command in an empty folder, and returns what it printed."""
-    from nonmax.cli import app  # needs polars, which `make test-gpu` does not
+    from nonmax.cli import build_app  # needs polars, which `make test-gpu` does not
 
     monkeypatch.chdir(tmp_path)
 
     def run(line, fails=False):
-        result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+        result = CliRunner().invoke(build_app(), shlex.split(line), catch_exceptions=False)
         assert result.exit_code == fails, result.output
         if fails:
             assert result.stderr.count("\n") == 1, "an error is one line"

@@ -1,9 +1,8 @@
 """From the caller's array library to NumPy, and back. Imports no library but NumPy."""
 
-import functools
-import math
+import struct
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -38,6 +37,13 @@ def to_numpy(name: str, values: Array) -> NDArray[Any]:
     # NumPy turns a list of 1 and "1" into equal strings, and one of -1 and 2**63 into floats.
     merged = array.dtype.kind == "U" or (array.dtype.kind == "f" and name in ("labels", "images"))
     return np.array(values, object) if merged and isinstance(values, list | tuple) else array
+
+
+def from_numbers(numbers: list[float]) -> Floats:
+    """As float64, in a third of NumPy's time."""
+    values = np.empty(len(numbers))
+    struct.pack_into(f"{len(numbers)}d", values.data, 0, *numbers)
+    return values
 
 
 def as_array(name: str, values: Array) -> Array:
@@ -116,6 +122,12 @@ def like(array: NDArray[Any], model: Array) -> Array:
     return tensor if model.is_cpu else tensor.to(model.device)
 
 
+def tensors_like(columns: Sequence[Array], model: Array) -> list[Array]:
+    """As `like`, for the arrays of numbers among some columns."""
+    convert = sys.modules["torch"].from_numpy if model.is_cpu else lambda array: like(array, model)
+    return [convert(c) if type(c) is np.ndarray and c.dtype.kind in "fi" else c for c in columns]
+
+
 def floats_like(array: Floats, model: Array) -> Array:
     """As `like`, and in the type of `model` unless that is an integer."""
     if type(model) is not np.ndarray and is_tensor(model):
@@ -142,29 +154,3 @@ def concatenate(parts: Sequence[Array]) -> Array:
     arrays = [array for array in arrays if len(array)] or arrays[:1]
     is_text = {array.dtype.kind in "US" for array in arrays}
     return np.concatenate(arrays, dtype=object if len(is_text) > 1 else None)
-
-
-def rounded(value: float, dtype: Any) -> float:
-    """A number as a NumPy or torch type of floats holds it."""
-    if isinstance(dtype, np.dtype):
-        with np.errstate(all="ignore"):
-            return value if dtype.kind in "iu" else float(dtype.type(value))
-    tensor = sys.modules["torch"].tensor(value, dtype=sys.modules["torch"].float64)
-    return float(tensor.to(dtype)) if dtype.is_floating_point else value
-
-
-def least_such(holds: Callable[[float], bool], low: float, high: float) -> float:
-    """The least float64 over `low` of which a rising condition holds. It holds of `high`."""
-    while (middle := low / 2 + high / 2) not in (low, high):
-        low, high = (low, middle) if holds(middle) else (middle, high)
-    return high
-
-
-@functools.lru_cache(maxsize=256)
-def score_floor(min_score: float, dtype: Any) -> float:
-    """The least float64 that is at least `min_score` once both are rounded to `dtype`."""
-    target = rounded(min_score, dtype)
-    if target == 0 or not math.isfinite(target):
-        return target
-    below = target - abs(target) / 64 - 1e-7  # over a step of any type
-    return least_such(lambda score: rounded(score, dtype) >= target, below, target)

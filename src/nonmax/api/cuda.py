@@ -13,6 +13,7 @@ import numpy as np
 from nonmax.api import arrays
 from nonmax.api.decoding import LAYOUTS, ORIENTED, Decoded, check_shape, off_the_grid
 from nonmax.api.inputs import checked_min_score
+from nonmax.api.rounding import score_floor
 from nonmax.engine.tree import MOST_BOXES
 from nonmax.errors import InputError, whole_number
 from nonmax.geometry.formats import FORMATS
@@ -27,13 +28,17 @@ def serves(values: Array, method: Method | None) -> bool:
     """Whether the kernels are the way to run a method on this array."""
     if type(values) is np.ndarray or not arrays.is_tensor(values):
         return False
-    return runs_on(values.device) and (method is None or type(method) in _METHODS)
+    return runs_on(values) and (method is None or type(method) in _METHODS)
+
+
+def runs_on(tensor: Array) -> bool:
+    return bool(tensor.is_cuda) and _is_supported(tensor.device)
 
 
 @functools.cache
-def runs_on(device: Any) -> bool:
+def _is_supported(device: Any) -> bool:
     torch = sys.modules["torch"]
-    if device.type != "cuda" or torch.version.hip:
+    if torch.version.hip:
         return False
     try:
         import triton
@@ -45,7 +50,7 @@ def runs_on(device: Any) -> bool:
     try:
         triton.runtime.driver.active.get_current_target()  # compiles Triton's own glue
     except Exception as error:  # most often, for want of a C compiler or Python's headers
-        warnings.warn(f"CUDA tensors go through the CPU, since Triton says: {error}", stacklevel=4)
+        warnings.warn(f"CUDA tensors go through the CPU, since Triton says: {error}", stacklevel=5)
         return False
     return True
 
@@ -88,7 +93,7 @@ def suppress(
     if len(shape) == 2:
         images = torch.arange(shape[0], device=boxes.device).repeat_interleave(shape[1])
         boxes, scores = boxes.reshape(-1, 4), scores.reshape(-1)
-    floor = arrays.score_floor(checked_min_score(min_score), scores.dtype)
+    floor = score_floor(checked_min_score(min_score), scores.dtype)
     limit = limit if limit is None else whole_number("limit", limit, 0)
     given = _widened(boxes), _widened(scores), labels, images, density
     solution = solve(Call(*given, format, floor, invalid == "drop"), method, limit)

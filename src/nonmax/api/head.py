@@ -10,6 +10,7 @@ from nonmax.api.decoding import LAYOUTS, ORIENTED, Decoded, by_anchor, decode
 from nonmax.api.detections import Detections
 from nonmax.api.functions import DEFAULT_METHOD, nms, require_method, suppress
 from nonmax.api.inputs import checked_min_score, entry_floor
+from nonmax.api.rounding import score_floor
 from nonmax.errors import InputError, RowError, examples, whole_number
 from nonmax.geometry.rotated import RotatedBoxes
 from nonmax.methods import Greedy
@@ -55,7 +56,7 @@ def suppress_head(
     names = None if type(classes) is int or np.ndim(classes) == 0 else _names("classes", classes)
     count = whole_number("classes", classes if names is None else len(names), 1)
     output = arrays.as_array("the head", output)
-    floor = arrays.score_floor(checked_min_score(min_score), output.dtype)
+    floor = score_floor(checked_min_score(min_score), output.dtype)
     head, found = candidates(output, method, layout, count, floor, multi_label, input_size)
     image_names = None if images is None else _names("images", images)
     if image_names is not None and len(image_names) != len(head):
@@ -77,10 +78,7 @@ def suppress_head(
     elif head.shape[2] > (end := LAYOUTS[layout][0] + count):
         columns.append(found.extra(head, end))
     if type(output) is not np.ndarray:
-        columns = [
-            arrays.like(c, output) if type(c) is np.ndarray and c.dtype.kind in "fi" else c
-            for c in columns
-        ]
+        columns = arrays.tensors_like(columns, output)
     boxes, scores, labels, image_of, *extra = columns
     return Detections.of_checked(
         boxes, scores, labels, image_of, {"extra": extra[0]} if extra else {}

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nonmax.api import arrays
+from nonmax.api.rounding import score_floor
 from nonmax.api.shapes import format_of, to_shapes
 from nonmax.engine.tree import MOST_BOXES
 from nonmax.errors import InputError, RowError, examples, number, one_of, whole_number
@@ -66,7 +67,7 @@ def check(
     batch = shape if len(shape) == 2 else ()
     score_type = values.dtype if values is scores or not arrays.is_tensor(scores) else scores.dtype
     values = _exact_scores(column("scores", values, shape))
-    floor = arrays.score_floor(checked_min_score(min_score), score_type)
+    floor = score_floor(checked_min_score(min_score), score_type)
     limit = MOST_BOXES if limit is None else min(whole_number("limit", limit, 0), MOST_BOXES)
     needed = {name: _needed(name, columns.get(name), method, shape) for name in method.needs}
 
@@ -149,7 +150,7 @@ def known_labels(training: Training, labels: Array, count: int) -> Rows:
 
 def entry_floor(method: Method | None, floor: float, dtype: Any) -> float:
     """The least score that takes part: a learned method's own floor, else that of the results."""
-    return arrays.score_floor(method.training.floor, dtype) if method and method.training else floor
+    return score_floor(method.training.floor, dtype) if method and method.training else floor
 
 
 def checked_min_score(min_score: Any) -> float:

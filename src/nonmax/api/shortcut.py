@@ -8,6 +8,7 @@ import numpy as np
 
 from nonmax.api import arrays
 from nonmax.api.arrays import FLOAT32, FLOAT64, INT64
+from nonmax.api.rounding import score_floor
 from nonmax.engine.few import FEW, UNRANKED, sweep_few
 from nonmax.engine.ranking import rank
 from nonmax.geometry.rotated import measure
@@ -51,7 +52,7 @@ def nms_of_few(
     if min_score is None:
         floor = -math.inf
     elif type(min_score) is float and not math.isnan(min_score):
-        floor = arrays.score_floor(min_score, dtype)
+        floor = score_floor(min_score, dtype)
     else:
         return None
     figures = None

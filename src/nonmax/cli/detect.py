@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 import nonmax
 from nonmax.cli.options import Cuts, MethodOptions
+from nonmax.cli.summary import counted
 from nonmax.errors import InputError, number, whole_number
 from nonmax.files.access import output_type
 from nonmax.files.atomic import check_target
@@ -66,8 +67,7 @@ def detect(
         drawing.draw_all(shown, {i: (p, targets[p]) for i, p in paths.items()}, detector.labels)
     what = "candidates" if raw else f"boxes by {chosen}"
     places = " and ".join(str(place) for place in (output, draw) if place)
-    count = f"{len(paths):,} picture{'s' * (len(paths) != 1)}"
-    print(f"Found {len(found):,} {what} in {count}: {places}")
+    print(f"Found {len(found):,} {what} in {counted(len(paths), 'picture')}: {places}")
 
 
 def _of_truth(truth: Path, pictures: list[Path]) -> dict[Any, Path]:

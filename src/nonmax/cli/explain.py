@@ -7,8 +7,7 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
-from nonmax.cli.options import Cuts, MethodOptions, Source
-from nonmax.cli.run import Agnostic
+from nonmax.cli.options import Agnostic, Cuts, MethodOptions, Source
 from nonmax.errors import InputError
 from nonmax.files import write
 from nonmax.files.sheet import Sheet

@@ -20,6 +20,8 @@ from nonmax.methods import METHODS
 from nonmax.methods.parsing import parse_method
 from nonmax.types import Method
 
+Output = Annotated[Path, Option("--output", "-o", help="Where to write; its name sets its type.")]
+Agnostic = Annotated[bool, Option("--agnostic", help="Let boxes of different labels interact.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 
 
@@ -62,13 +64,15 @@ class Source:
             raise InputError(f"--estimates needs a crowd model, and {self.estimates} is not one")
         return model.estimate(sheet.detections())
 
+    @property
+    def wish(self) -> Wish:
+        columns = {**pairs("--column", self.column), **({"image": None} if self.one_image else {})}
+        return Wish(False, self.format, columns)
+
     @contextlib.contextmanager
     def opened(self) -> Iterator[Sheet]:
         """Within the block, an error about a row names its place in the file."""
-        columns = {**pairs("--column", self.column), **({"image": None} if self.one_image else {})}
-        sheet = open_sheet(
-            self.detections, self.filetype, Wish(False, self.format, columns), self.invalid
-        )
+        sheet = open_sheet(self.detections, self.filetype, self.wish, self.invalid)
         try:
             yield sheet
         except RowError as error:

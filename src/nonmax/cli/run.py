@@ -4,19 +4,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from typer import Option
 
-from nonmax.api.arrays import to_keys
-from nonmax.cli.options import Cuts, MethodOptions, Source, pairs
+from nonmax.cli.options import Agnostic, Cuts, MethodOptions, Output, Source
+from nonmax.cli.summary import census, counted, report
 from nonmax.engine.threads import set_threads
 from nonmax.files.access import input_type, is_table, output_type, write, write_table
-from nonmax.files.columns import Wish
 from nonmax.scale import cluster
-from nonmax.types import Array, Method
-
-Output = Annotated[Path, Option("--output", "-o", help="Where to write; its name sets its type.")]
-Agnostic = Annotated[bool, Option("--agnostic", help="Let boxes of different labels interact.")]
+from nonmax.types import Method
 
 
 @dataclass(frozen=True)
@@ -57,7 +52,7 @@ def run(
             outcome = found.outcome(chosen, **keywords)
             write_table(sheet.with_outcome(outcome, typed=filetype == "parquet"), output, filetype)
             names = [v if v is None else v.take(outcome.kept) for v in (found.images, found.labels)]
-            remaining = _census(len(outcome.kept), *names)
+            remaining = census(len(outcome.kept), *names)
         else:
             kept = found.suppress(chosen, **keywords)
             write(
@@ -66,20 +61,15 @@ def run(
                 sizes=size
                 and dict.fromkeys([0] if kept.images is None else kept.images.tolist(), size),
             )
-            remaining = _census(len(kept), kept.images, kept.labels)
-    read = _census(len(found), found.images, found.labels)
+            remaining = census(len(kept), kept.images, kept.labels)
+    read = census(len(found), found.images, found.labels)
     report(read, sheet.dropped, f"{remaining}, by {chosen}", output)
-
-
-def wish_of(source: Source) -> Wish:
-    columns = {**pairs("--column", source.column), **({"image": None} if source.one_image else {})}
-    return Wish(False, source.format, columns)
 
 
 def _run_on_dask(
     source: Source, method: Method, keywords: dict[str, Any], output: Path, dask: Dask
 ) -> None:
-    parts = cluster.Parts(source.detections, source.filetype, wish_of(source))
+    parts = cluster.Parts(source.detections, source.filetype, source.wish)
     model = source.estimates  # the workers load it, and may stand in another folder
     estimate = replace(source, estimates=model.absolute()).load if model else None
     job = cluster.Job(method, parts.wish, keywords, estimate)
@@ -91,29 +81,3 @@ def _run_on_dask(
         f"from {counted(len(parts.files), 'file')}"
     )
     report(read, parts.rows - done.read, f"{counted(done.kept, 'box')}, by {method}", output)
-
-
-def report(read: str, dropped: int, kept: str, output: Path) -> None:
-    print(f"Read {read}{f' ({dropped:,} invalid rows were dropped)' if dropped else ''}.")
-    print(f"Kept {kept}: {output}")
-
-
-def _distinct(values: Array, rows: int) -> int:
-    if values is None or not rows:
-        return min(rows, 1)
-    keys = to_keys("names", values)
-    if 0 <= keys.min() <= keys.max() < 2**24:  # much quicker than sorting
-        seen = np.zeros(keys.max() + 1, np.bool_)
-        seen[keys] = True
-        return int(np.count_nonzero(seen))
-    return len(np.unique(keys))
-
-
-def _census(boxes: int, image_of: Array, label_of: Array) -> str:
-    images, classes = (_distinct(values, boxes) for values in (image_of, label_of))
-    return f"{counted(boxes, 'box')} in {counted(images, 'image')} and {counted(classes, 'class')}"
-
-
-def counted(count: int, noun: str) -> str:
-    ending = "es" if noun.endswith(("s", "x")) else "s"
-    return f"{count:,} {noun}{ending * (count != 1)}"

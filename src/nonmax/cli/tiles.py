@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
-from nonmax.cli.options import Source
-from nonmax.cli.run import Agnostic, Output, counted, report, wish_of
+from nonmax.cli.options import Agnostic, Output, Source
+from nonmax.cli.summary import counted, report
 from nonmax.errors import InputError, RowError
 from nonmax.files.access import input_type, write
 from nonmax.scale.tiles.files import Tiles, merge_file, open_tiled
@@ -34,7 +34,7 @@ def merge_tiles(
         advice = re.sub(r": name them with .*|; invalid=.*", "", str(error))
         raise InputError(re.sub(r'\bformat="(\w+)"', r"--tiles-format \1", advice)) from None
     path = source.detections
-    sheet = open_tiled(path, source.filetype, wish_of(source), source.invalid, tile_column)
+    sheet = open_tiled(path, source.filetype, source.wish, source.invalid, tile_column)
     try:
         merged = merge_file(
             sheet,

@@ -1,5 +1,6 @@
 """`nonmax warmup`."""
 
+import contextlib
 import itertools
 import time
 from typing import Any
@@ -10,11 +11,13 @@ import nonmax
 from nonmax.api.shapes import to_masks
 from nonmax.dropin import onnx, opencv, sahi
 from nonmax.engine.islands import LARGE
+from nonmax.errors import MissingExtraError
 from nonmax.geometry import runs
 from nonmax.learn.guard import Guard
 from nonmax.learn.network import Layer, padded
 from nonmax.methods import METHODS
-from nonmax.scoring.progress import tracked
+from nonmax.progress import tracked
+from nonmax.scale.cluster.partial import Certain
 from nonmax.types import Method, Training
 
 
@@ -36,6 +39,7 @@ def warmup() -> None:
     for precision in (np.float16, np.float32):
         nonmax.suppress_head(np.ones((1, 5, 2), precision), layout="yolov8", classes=1)
     _other_shapes(methods)
+    _large_images()
     nonmax.evaluate(candidates, truth)
     opencv.NMSBoxes(candidates.boxes, candidates.scores, 0, 0.9, eta=0.9)
     opencv.NMSBoxesRotated([((0, 0), (1, 1), 0)] * 2, [1, 1], 0, 0.9, eta=0.9)
@@ -54,6 +58,17 @@ def _other_shapes(methods: list[Method]) -> None:
     nonmax.nms(np.ones((2, 3, 2)), ones, format="polygon")
     masks = to_masks(list(np.ones((2, 1, 1))))
     runs.decode(runs.encode(masks, masks.sizes))
+
+
+def _large_images() -> None:
+    strangers, ones = np.ones(2, np.bool_), np.ones(2)
+    boxes = [nonmax.Detections(np.ones((2, 4), dtype), ones) for dtype in (np.float32, np.float64)]
+    rotated = nonmax.Detections([[9, 5, 8, 2, 0]] * 2, ones, format="cxcywhr")
+    for found in (*boxes, rotated):
+        found.outcome(Certain(strangers=strangers))
+        with contextlib.suppress(MissingExtraError):
+            tiles = [[0, 0, 20, 20], [0, 0, 30, 20]]
+            nonmax.merge_tiles(found.with_columns(tile=[0, 1]), tiles, coordinates="scene")
 
 
 def _untrained() -> list[Method]:

@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw
 from nonmax.api.detections import Detections
 from nonmax.errors import InputError
 from nonmax.files.atomic import check_target, replacing
+from nonmax.progress import tracked
 from nonmax.scoring.pictures import read_picture
-from nonmax.scoring.progress import tracked
 
 _GOLDEN_ANGLE = 137.5  # between hues, so that neighbours differ
 

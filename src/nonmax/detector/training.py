@@ -18,7 +18,7 @@ from nonmax.detector.recipes import Recipe, usual_recipe
 from nonmax.detector.stepping import Stepper, accelerator_for
 from nonmax.errors import InputError, whole_number
 from nonmax.files.atomic import check_target
-from nonmax.scoring.progress import tracked
+from nonmax.progress import tracked
 from nonmax.truth import Truth
 
 _STEPS_A_LINE = 50

@@ -1,6 +1,7 @@
 """OpenCV's suppression functions, from `cv2.dnn`. Upright boxes are x, y, width, height."""
 
 import functools
+import struct
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from nonmax.api import arrays
 from nonmax.api.arrays import FLOAT32, FLOAT64
 from nonmax.api.inputs import column, leading_shape
+from nonmax.api.rounding import least_such
 from nonmax.dropin.lenient import indices, outcome_of
 from nonmax.engine.ranking import rank
 from nonmax.errors import InputError, number
@@ -132,8 +134,8 @@ def _rotated(bboxes: Any) -> Floats:
                 (box.center, box.size, box.angle) if hasattr(box, "size") else box
             )
             numbers += x, y, w, h, angle
-        boxes: Floats = np.array(numbers, FLOAT32).reshape(-1, 5) * _TO_RADIANS
-    except (AttributeError, TypeError, ValueError):
+        boxes: Floats = arrays.from_numbers(numbers).astype(FLOAT32).reshape(-1, 5) * _TO_RADIANS
+    except (AttributeError, TypeError, ValueError, struct.error):
         raise InputError("each of bboxes must be ((x, y), (width, height), degrees)") from None
     if not (
         all_within(boxes.ravel(), -_LARGEST, _LARGEST)
@@ -161,7 +163,7 @@ def _threshold(nms_threshold: float) -> float:
     limit = np.float32(min(number("nms_threshold", nms_threshold, 0), 1))
     if limit == 1:
         return 1.0
-    first_over = arrays.least_such(lambda iou: bool(1 - np.float32(1 - iou) > limit), 0.0, 1.0)
+    first_over = least_such(lambda iou: bool(1 - np.float32(1 - iou) > limit), 0.0, 1.0)
     return float(np.nextafter(first_over, 0))
 
 

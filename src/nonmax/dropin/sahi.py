@@ -6,7 +6,6 @@ and of equal scores the box with the lower corners ranks first.
 
 import copy
 import functools
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 
 from nonmax.api import arrays
 from nonmax.api.functions import require_method, suppress
+from nonmax.api.rounding import score_floor
 from nonmax.dropin.lenient import indices, named, outcome_of
 from nonmax.dropin.patching import Patch
 from nonmax.engine.ranking import rank
@@ -136,12 +136,12 @@ def warm_up() -> None:
 
 
 def _table(objects: Sequence[Any]) -> Floats:
-    table, count = np.empty((len(objects), 6)), len(objects)
-    corners = itertools.chain.from_iterable([one.bbox.box for one in objects])
-    table[:, :4] = np.fromiter(corners, np.float64, 4 * count).reshape(count, 4)
-    table[:, 4] = np.fromiter([one.score.value for one in objects], np.float64, count)
-    table[:, 5] = np.fromiter([one.category.id for one in objects], np.int64, count)
-    return table
+    numbers: list[float] = []
+    for one in objects:
+        numbers += one.bbox.box
+        numbers.append(one.score.value)
+        numbers.append(one.category.id)
+    return arrays.from_numbers(numbers).reshape(-1, 6)
 
 
 def _changed(prediction: Any, box: list[float], score: float | None) -> Any:
@@ -172,7 +172,7 @@ def _prepared(
 @functools.lru_cache(maxsize=256)
 def _rule(metric: str, threshold: float) -> Greedy:
     """SAHI rounds its overlaps and its threshold to float32."""
-    least = arrays.score_floor(min(max(threshold, 0.0), 1.0), arrays.FLOAT32)
+    least = score_floor(min(max(threshold, 0.0), 1.0), arrays.FLOAT32)
     return Greedy(
         1.0 if threshold > 1 else least,
         overlap=one_of("match_metric", metric, ("IOU", "IOS")).lower(),

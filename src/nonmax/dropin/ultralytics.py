@@ -13,6 +13,7 @@ from nonmax.api import arrays
 from nonmax.api.decoding import Decoded
 from nonmax.api.functions import greedy, require_method
 from nonmax.api.head import candidates, settle
+from nonmax.api.rounding import least_such, rounded
 from nonmax.dropin.lenient import named
 from nonmax.dropin.patching import Patch
 from nonmax.engine.ranking import rank
@@ -103,10 +104,8 @@ def _by_image(found: Decoded, batch: int) -> list[slice]:
 @functools.lru_cache(maxsize=256)
 def _just_over(cut: float, dtype: Any) -> float:
     """Ultralytics drops a score that equals the cut, in the head's own type."""
-    rounded = functools.partial(arrays.rounded, dtype=dtype)
-    return arrays.least_such(
-        lambda score: rounded(score) > rounded(cut) and score > 1e-45, cut / 2, 2.0
-    )
+    in_type = functools.partial(rounded, dtype=dtype)
+    return least_such(lambda score: in_type(score) > in_type(cut) and score > 1e-45, cut / 2, 2.0)
 
 
 def patch(method: Method | None = None, *, labels: Sequence[Any] | None = None) -> Patch:

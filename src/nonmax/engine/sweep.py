@@ -121,18 +121,16 @@ def sweep_flat(
             threshold = reach.own[row] if reach.has_own else reach.threshold
             if tree.leaves - home <= _SIFTED:
                 for leaf in range(home, tree.leaves):
-                    waiting[leaf] &= ~neighbours(tree, leaf, box, measure, threshold, figures, row)[
-                        1
-                    ]
+                    _, near = neighbours(tree, leaf, box, measure, threshold, figures, row)
+                    waiting[leaf] &= ~near
                 continue
             for first in range(home, tree.leaves, 64):
                 leaves = sift(tree, slot, first)
                 while leaves:
                     leaf = first + first_lane(leaves)
                     leaves &= leaves - 1
-                    waiting[leaf] &= ~neighbours(tree, leaf, box, measure, threshold, figures, row)[
-                        1
-                    ]
+                    _, near = neighbours(tree, leaf, box, measure, threshold, figures, row)
+                    waiting[leaf] &= ~near
 
 
 @inline
@@ -160,9 +158,7 @@ def _sweep_tree(
             else:
                 slot = _best_slot(tree, home, waiting[tree.inner + home])
             box, best = box_at(tree.corners, slot), slot
-            row: Any = np.int64(
-                tree.rows[slot]
-            )  # as in `sweep_flat`, or `neighbours` compiles twice
+            row: Any = np.int64(tree.rows[slot])  # an int32 would compile `neighbours` twice
             threshold = reach.own[row] if reach.has_own else reach.threshold
             found = search(tree, box, reach.measure, reach.threshold, figures, row)
             for at in found:

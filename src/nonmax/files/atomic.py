@@ -25,7 +25,6 @@ def replacing(path: Path, folder: bool = False) -> Iterator[Path]:
     check_target(path, folder)
     target = path.resolve()
     draft = target.with_name(f".nonmax-{secrets.token_hex(6)}.tmp")
-    aside = draft.with_suffix(".old")
     try:
         draft.mkdir() if folder else draft.touch(exist_ok=False)
         yield draft
@@ -34,16 +33,23 @@ def replacing(path: Path, folder: bool = False) -> Iterator[Path]:
                 os.fsync(written.fileno())
         if target.exists():
             shutil.copymode(target, draft)
-            if folder:  # no system call replaces a folder that has files
-                target.rename(aside)
-        draft.replace(target)
+        swap_in(draft, target) if folder else draft.replace(target)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     finally:
-        if aside.exists() and not target.exists():
-            aside.rename(target)
-        for left in (draft, aside):
-            shutil.rmtree(left) if left.is_dir() else left.unlink(missing_ok=True)
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+
+
+def swap_in(draft: Path, target: Path) -> None:
+    """Put a folder in the place of another. No system call does that if the other has files."""
+    aside = draft.with_suffix(".old")
+    try:
+        if target.exists():
+            target.rename(aside)
+        draft.rename(target)
+    finally:
+        if aside.exists():
+            shutil.rmtree(aside) if target.exists() else aside.rename(target)
 
 
 def _holds_only_text(folder: Path) -> bool:

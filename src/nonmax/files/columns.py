@@ -58,7 +58,7 @@ _NAMES = {
     "mask": "mask segmentation",
 }
 _MEANINGS = {name: meaning for meaning, names in _NAMES.items() for name in names.split()}
-_SCOPE = re.compile(r"(video|sequence|seq|clip|camera|cam)(id|name)?")
+SCOPE = re.compile(r"(video|sequence|seq|clip|camera|cam)(id|name)?")
 _EXTRAS = ("density", "nearby_x", "nearby_y", "nearby_w", "nearby_h", "image_width", "image_height")
 _BOXES = {
     ("x1", "y1", "x2", "y2"): "xyxy",
@@ -132,7 +132,7 @@ def lay_out(frame: pl.DataFrame, wish: Wish) -> Layout:
     if layout.label is None and "label" not in chosen:
         layout = layout._replace(label=next((n for n in others if plain_name(n) == "name"), None))
     if layout.image:
-        scope = [n for n in others if _SCOPE.fullmatch(plain_name(n)) and frame[n].n_unique() > 1]
+        scope = [n for n in others if SCOPE.fullmatch(plain_name(n)) and frame[n].n_unique() > 1]
         if scope and frame.select(layout.image, *scope).n_unique() > frame[layout.image].n_unique():
             layout = layout._replace(scope=tuple(scope))
     elif "image" not in chosen:

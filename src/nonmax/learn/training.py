@@ -9,7 +9,7 @@ import numpy as np
 
 from nonmax.errors import require
 from nonmax.learn.network import Layer, Network, padded
-from nonmax.scoring.progress import tracked
+from nonmax.progress import tracked
 from nonmax.types import Floats, Rows
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from nonmax.errors import require
 from nonmax.methods import Adaptive, Fast, Greedy, Merge, Soft
+from nonmax.progress import tracked
 from nonmax.scoring.comparing import BASELINE, Comparison, Trial, usable
 from nonmax.scoring.crowding import crowding
 from nonmax.scoring.evaluation import Curve
-from nonmax.scoring.progress import tracked
 from nonmax.types import Method
 
 _LEADERS = 4

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from nonmax.api.detections import NEARBY_COLUMNS, Detections
 from nonmax.methods import NOH, Adaptive, Cluster, Fast, Greedy, Matrix, Merge, Nearest, Soft
+from nonmax.progress import tracked
 from nonmax.scoring.bootstrap import Bootstrap, Gain, Grouping, group_images
 from nonmax.scoring.evaluation import Evaluation
-from nonmax.scoring.progress import tracked
 from nonmax.scoring.referee import Referee
 from nonmax.truth import Truth
 from nonmax.types import Method

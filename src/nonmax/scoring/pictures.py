@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from nonmax.errors import InputError, examples, require
+from nonmax.progress import tracked
 from nonmax.scoring.alignment import Names
-from nonmax.scoring.progress import tracked
 from nonmax.truth import Truth
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}

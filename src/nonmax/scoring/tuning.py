@@ -12,10 +12,10 @@ from nonmax.api.detections import Detections
 from nonmax.api.functions import require_method
 from nonmax.errors import InputError
 from nonmax.methods import NOH, Greedy, Matrix, Soft
+from nonmax.progress import tracked
 from nonmax.scoring.bootstrap import Bootstrap, Gain, Grouping, group_images, into_blocks
 from nonmax.scoring.comparing import BASELINE, METRIC_TITLES
 from nonmax.scoring.evaluation import Evaluation
-from nonmax.scoring.progress import tracked
 from nonmax.scoring.referee import Referee
 from nonmax.truth import Truth
 from nonmax.types import Method, Rows

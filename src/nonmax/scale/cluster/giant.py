@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nonmax.api.arrays import score_floor
 from nonmax.api.inputs import checked_min_score
+from nonmax.api.rounding import score_floor
 from nonmax.methods import Greedy
 from nonmax.scale.cluster.cells import BORDER, Cells, cell_of, cut
 from nonmax.scale.cluster.job import Job

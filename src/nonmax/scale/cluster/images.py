@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from nonmax.errors import InputError, RowError
-from nonmax.files.columns import _SCOPE, plain_name
+from nonmax.files.columns import SCOPE, plain_name
 from nonmax.methods import Greedy
 from nonmax.scale.cluster.giant import suppress_giant
 from nonmax.scale.cluster.job import Job
@@ -123,7 +123,7 @@ def _image_name(parts: Parts) -> pl.Expr:
     """Equal just for the rows of one image."""
     if (image := parts.layout.image) is None:
         return pl.repeat(0, pl.len())
-    scope = [n for n in parts.schema if n != image and _SCOPE.fullmatch(plain_name(n))]
+    scope = [n for n in parts.schema if n != image and SCOPE.fullmatch(plain_name(n))]
     if not scope and parts.schema[image].is_integer():
         return pl.col(image)
     return pl.concat_str(*scope, image, separator="/", ignore_nulls=True)

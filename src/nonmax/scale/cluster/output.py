@@ -11,7 +11,7 @@ import polars as pl
 
 from nonmax.errors import InputError
 from nonmax.files.access import output_type
-from nonmax.files.atomic import check_target, replacing
+from nonmax.files.atomic import check_target, replacing, swap_in
 from nonmax.scale.cluster.parts import ROW, Parts
 from nonmax.scale.cluster.shuffle import new_file
 
@@ -56,17 +56,11 @@ def publish(files: list[Written], scratch: Path, output: Path) -> None:
         with replacing(output) as draft:
             pl.scan_parquet(paths, glob=False, hive_partitioning=False).sink_parquet(draft)
         return
-    draft, aside, target = scratch / "new", scratch / "old", output.resolve()
+    draft = scratch / "new"
     draft.mkdir()
     for number, path in enumerate(paths):
         path.rename(draft / f"kept-{number:05}.parquet")
-    try:
-        if target.exists():  # no system call replaces a folder that has files
-            target.rename(aside)
-        draft.rename(target)
-    finally:
-        if aside.exists() and not target.exists():
-            aside.rename(target)
+    swap_in(draft, output.resolve())
 
 
 def _is_folder(output: Path) -> bool:

@@ -3,14 +3,18 @@
 import importlib
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+import scipy.io
 from PIL import Image
+from test_detector import LANE, TINY
 
 import nonmax
+from benchmarks.crowds import write_crowds
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,14 +24,41 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+def commands(page):
+    """What follows `nonmax` in its shell examples."""
+    text = "".join(blocks(page, "(?:console|sh)"))
+    return re.findall(r"^(?:\$ |torchrun .* -m )?nonmax ([^#\n]*)", text, re.MULTILINE)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_links_lead_somewhere(page, cli):
     if page.name != "contributing.md":
         exec("\n".join(blocks(page, "python")), {"__name__": __name__})
-    for line in "".join(blocks(page, "console")).splitlines():
-        assert cli(line.removeprefix("$ nonmax "))
+    for line in commands(page) if page.name != "detector.md" else ():
+        assert cli(line)
     for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / link).exists()
+
+
+def test_the_detectors_commands_run_on_stand_ins(cli, tmp_path):
+    """A few drawn pictures stand for each data set, and each training is cut to one tiny step."""
+    few = write_crowds(tmp_path, "pictures", 4, 0, LANE)
+    for folder in ("photos", "Images", "leftImg8bit/train/a", "leftImg8bit/val/a"):
+        shutil.copytree("pictures", folder)
+    for name in ("truth", "annotation_train", "annotation_val"):
+        shutil.copy("pictures.odgt", f"{name}.odgt")
+    rows = np.array([[1, 9, 5, 22, 55, 1, 9, 5, 22, 55]])
+    images = [{"cityname": "a", "im_name": f"{i}.jpg", "bbs": rows} for i in few.image_ids]
+    for name in ("anno_train", "anno_val"):
+        scipy.io.savemat(f"{name}.mat", {f"{name}_aligned": np.array(images, object)})
+    for name in ("train", "fit", "test"):
+        write_crowds(tmp_path / "crowds", name, 4, 0, LANE)
+    lines = commands(ROOT / "docs/detector.md")
+    assert len(lines) > 10
+    for line in lines:
+        assert cli(
+            f"{line} {TINY} --weights random --steps 1" if line.startswith("train") else line
+        )
 
 
 def test_adding_a_method_as_the_page_says(tmp_path, monkeypatch):

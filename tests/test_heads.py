@@ -152,3 +152,8 @@ def test_to_image_with_a_size_for_each_image():
         assert found.to_image(100, sizes).boxes[:, 2].tolist() == [200, 100]
     with pytest.raises(InputError, match="lacks the images 1"):
         found.to_image(100, {0: (9, 9)})
+
+
+def test_a_wrong_layout_is_told_the_one_that_fits():
+    with pytest.raises(InputError, match='fits the layout "yolov5" or "yolox"'):
+        suppress_head(np.zeros((1, 8400, 85), "f4"), layout="yolov8", classes=80)

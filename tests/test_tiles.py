@@ -341,3 +341,12 @@ def test_the_commands_errors(cli, tiles, options, message):
     csv("tiles.csv", *tiles)
     csv("in.csv", "tile,x1,y1,x2,y2,score", f"0,{LEFT}", f"1,{RIGHT}")
     assert message in cli(f"{COMMAND} {options}", fails=True)
+
+
+def test_merged_records_no_longer_name_their_tiles(cli):
+    square = [(5, 5), (9, 5), (9, 9), (5, 9)]
+    found = nonmax.Detections([square] * 2, [0.9, 0.8], images=["a", "b"], format="polygon")
+    nonmax.write(found, "in.geojson")
+    Path("tiles.csv").write_text("image,x1,y1,x2,y2\na,0,0,50,50\nb,40,0,90,50\n")
+    cli("merge-tiles in.geojson --tiles tiles.csv --coordinates tile -o out.geojson")
+    assert nonmax.read("out.geojson").images.tolist() == [0, 0]

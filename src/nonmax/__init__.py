@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from nonmax.scale import merge_tiles
     from nonmax.scoring import Comparison, Evaluation, Tuning, compare, evaluate, simulate, tune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "NOH",

@@ -42,16 +42,22 @@ class Decoded(NamedTuple):
 
 
 def check_shape(shape: tuple[int, ...], layout: str, classes: int) -> None:
-    first, expected = LAYOUTS[one_of("layout", layout, LAYOUTS)]
-    if len(shape) in (2, 3):
-        anchors, channels = (shape[-1], shape[-2]) if first == 4 else shape[-2:]
-        swapped = channels > max(first + classes, 2 * anchors) and anchors - classes in (4, 5)
-        least, most = (1, 1) if layout == ORIENTED else (0, _MOST_EXTRA)
-        if least <= channels - first - classes <= most and not swapped:
-            return
-    raise InputError(
-        f"a {layout} head is {expected} with C = {classes}, but this one is {list(shape)}"
-    )
+    if not _fits(shape, one_of("layout", layout, LAYOUTS), classes):
+        others = " or ".join(f'"{other}"' for other in LAYOUTS if _fits(shape, other, classes))
+        raise InputError(
+            f"a {layout} head is {LAYOUTS[layout][1]} with C = {classes}, but this one is "
+            f"{list(shape)}{f', which fits the layout {others}' if others else ''}"
+        )
+
+
+def _fits(shape: tuple[int, ...], layout: str, classes: int) -> bool:
+    if len(shape) not in (2, 3):
+        return False
+    first = LAYOUTS[layout][0]
+    anchors, channels = (shape[-1], shape[-2]) if first == 4 else shape[-2:]
+    swapped = channels > max(first + classes, 2 * anchors) and anchors - classes in (4, 5)
+    least, most = (1, 1) if layout == ORIENTED else (0, _MOST_EXTRA)
+    return least <= channels - first - classes <= most and not swapped
 
 
 def by_anchor(head: NDArray[Any], layout: str, classes: int) -> Floats:

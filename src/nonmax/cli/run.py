@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from typer import Option
 
 from nonmax.cli.options import Agnostic, Cuts, MethodOptions, Output, Source
 from nonmax.cli.summary import census, counted, report
 from nonmax.engine.threads import set_threads
 from nonmax.files.access import input_type, is_table, output_type, write, write_table
+from nonmax.methods.decaying import Decaying
 from nonmax.scale import cluster
 from nonmax.types import Method
 
@@ -44,7 +46,20 @@ def run(
     keywords = {**vars(cuts), "invalid": source.invalid, **({"labels": None} if agnostic else {})}
     set_threads(threads)
     if dask != _NOT_ASKED_FOR or cluster.names_parts(source.detections):
-        return _run_on_dask(source, chosen, keywords, output, dask)
+        _run_on_dask(source, chosen, keywords, output, dask)
+    else:
+        _run_here(source, chosen, keywords, output, size)
+    if cuts.min_score is None and (chosen.training or isinstance(chosen, Decaying)):
+        print("This method lowers scores rather than removing boxes: --min-score cuts them.")
+
+
+def _run_here(
+    source: Source,
+    chosen: Method,
+    keywords: dict[str, Any],
+    output: Path,
+    size: tuple[int, int] | None,
+) -> None:
     filetype = output_type(output, None)
     with source.opened() as sheet:
         found = source.load(sheet)
@@ -55,12 +70,8 @@ def run(
             remaining = census(len(outcome.kept), *names)
         else:
             kept = found.suppress(chosen, **keywords)
-            write(
-                kept,
-                output,
-                sizes=size
-                and dict.fromkeys([0] if kept.images is None else kept.images.tolist(), size),
-            )
+            images = [0] if kept.images is None else kept.images
+            write(kept, output, sizes=size and dict.fromkeys(np.asarray(images).tolist(), size))
             remaining = census(len(kept), kept.images, kept.labels)
     read = census(len(found), found.images, found.labels)
     report(read, sheet.dropped, f"{remaining}, by {chosen}", output)

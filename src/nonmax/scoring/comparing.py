@@ -129,7 +129,9 @@ def compare(
     for method in tracked(
         [m for at, m in enumerate(methods) if m not in methods[:at]], "Comparing", progress
     ):
-        candidates[:0].suppress(method)  # so that loading its kernels is not timed
+        with warnings.catch_warnings():  # a model would find so few candidates unfit
+            warnings.simplefilter("ignore")
+            candidates[:100].suppress(method)  # so that compiling its kernels is not timed
         start = time.perf_counter()
         kept = candidates.suppress(method, **keywords)
         seconds = (time.perf_counter() - start) / len(truth.image_ids)

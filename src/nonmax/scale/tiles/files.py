@@ -13,6 +13,7 @@ from nonmax.errors import InputError, RowError, examples
 from nonmax.files import cells
 from nonmax.files.access import input_type, is_table, open_sheet
 from nonmax.files.columns import Wish, lay_out, meaning_of, plain_name
+from nonmax.files.originals import ORIGINAL
 from nonmax.files.sheet import Sheet
 from nonmax.scale.tiles.merging import merge_tiles
 from nonmax.scale.tiles.views import checked_tiles, tile_numbers
@@ -136,4 +137,7 @@ def merge_file(
     if sheet.origin is not None:
         sources = np.fromiter((tuple(sheet.origin[list(own)].tolist()) for own in sources), object)
     kept: Detections = found[merged.row]
-    return kept.with_columns(boxes=merged.geometry, images=merged.images, sources=sources)
+    images = merged.images
+    if images is None and kept.images is not None and ORIGINAL in kept.stored:
+        images = np.zeros(len(kept), np.int64)  # or each record would go on naming its tile
+    return kept.with_columns(boxes=merged.geometry, images=images, sources=sources)

@@ -319,6 +319,8 @@ def test_inside_torch_compile():
 
     boxes, scores = scene("clustered", 300)
     compiled = torch.compile(lambda b, s: nonmax.nms(b * 2, s), backend="eager", fullgraph=True)
-    with kernels():
-        kept = compiled(there(boxes), there(scores))
-    assert kept.is_cuda and kept.tolist() == nonmax.nms(boxes, scores).tolist()
+    broken = torch.compile(lambda b, s: nonmax.suppress(b * 2, s).indices, backend="eager")
+    for function in (compiled, broken):
+        with kernels():
+            kept = function(there(boxes), there(scores))
+        assert kept.is_cuda and kept.tolist() == nonmax.nms(boxes, scores).tolist()

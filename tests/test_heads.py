@@ -157,3 +157,13 @@ def test_to_image_with_a_size_for_each_image():
 def test_a_wrong_layout_is_told_the_one_that_fits():
     with pytest.raises(InputError, match='fits the layout "yolov5" or "yolox"'):
         suppress_head(np.zeros((1, 8400, 85), "f4"), layout="yolov8", classes=80)
+
+
+def test_other_calls_than_nms_break_a_compiled_graph_and_work():
+    def ending(head):
+        found = suppress_head(head * 1, None, layout="yolov5", classes=5)
+        kept = nonmax.suppress(found.boxes * 2, found.scores, nonmax.Soft(), min_score=0.3)
+        return kept.boxes + nonmax.explain(kept.boxes, kept.scores).by[:, None]
+
+    head = torch.from_numpy(yolov5_head())
+    assert torch.equal(torch.compile(ending, backend="eager")(head), ending(head))

@@ -2,15 +2,17 @@
 
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nonmax.errors import InputError, RowError
 from nonmax.types import Array, Floats, Rows
+
+Result = TypeVar("Result")
 
 FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 
@@ -19,6 +21,19 @@ _WORTH_SHARING = 20_000  # elements
 
 def is_tensor(values: Array) -> bool:
     return isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_traced(values: Array) -> bool:
+    """Whether torch is compiling or exporting the code that passed these."""
+    if type(values) is np.ndarray or not is_tensor(values):
+        return False
+    return bool(sys.modules["torch"].compiler.is_compiling())
+
+
+def outside_the_graph(function: Callable[..., Result], arguments: dict[str, Any]) -> Result:
+    """torch cannot trace the kernels, so it has to break its graph around them."""
+    result: Result = sys.modules["torch"].compiler.disable(function)(**arguments)
+    return result
 
 
 def to_numpy(name: str, values: Array) -> NDArray[Any]:

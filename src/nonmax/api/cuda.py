@@ -17,18 +17,18 @@ from nonmax.api.rounding import score_floor
 from nonmax.engine.tree import MOST_BOXES
 from nonmax.errors import InputError, whole_number
 from nonmax.geometry.formats import FORMATS
-from nonmax.methods import Adaptive, Cluster, Fast, Greedy, Matrix
 from nonmax.types import Array, Kept, Method
 
-_METHODS = (Greedy, Adaptive, Fast, Matrix, Cluster)
 _LEAST_TRITON, _LEAST_CAPABILITY = "3.6", (8, 0)
 
 
 def serves(values: Array, method: Method | None) -> bool:
     """Whether the kernels are the way to run a method on this array."""
-    if type(values) is np.ndarray or not arrays.is_tensor(values):
+    if type(values) is np.ndarray or not arrays.is_tensor(values) or not runs_on(values):
         return False
-    return runs_on(values) and (method is None or type(method) in _METHODS)
+    from nonmax.gpu.methods import METHODS
+
+    return method is None or type(method) in METHODS
 
 
 def runs_on(tensor: Array) -> bool:

@@ -36,6 +36,8 @@ def explain(
     >>> why.reason[1], int(why.by[1]), float(why.overlap[1])
     ('removed', 0, 0.8)
     """
+    if arrays.is_traced(boxes):
+        return arrays.outside_the_graph(explain, locals())
     require_method(method)
     scores = arrays.as_array("scores", scores)
     columns = {"density": density, "nearby": nearby}

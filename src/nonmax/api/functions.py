@@ -52,11 +52,7 @@ def nms(
     >>> nms([[0, 0, 10, 10], [1, 1, 11, 11], [20, 20, 30, 30]], [0.8, 0.9, 0.7])
     array([1, 2])
     """
-    if (
-        type(boxes) is not np.ndarray
-        and arrays.is_tensor(boxes)
-        and sys.modules["torch"].compiler.is_compiling()
-    ):
+    if type(boxes) is not np.ndarray and arrays.is_traced(boxes):
         from nonmax.torch import traced_nms
 
         return traced_nms(boxes, scores, iou, labels, images, min_score, limit, format, invalid)
@@ -97,6 +93,8 @@ def suppress(
     >>> suppress([[0, 0, 10, 10], [0, 0, 4, 4]], [0.9, 0.8], Greedy(overlap="ios")).boxes
     array([[ 0,  0, 10, 10]])
     """
+    if arrays.is_traced(boxes):
+        return arrays.outside_the_graph(suppress, locals())
     require_method(method)
     given = None if type(boxes) is np.ndarray else arrays.views(boxes, scores)
     if given:

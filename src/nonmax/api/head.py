@@ -49,6 +49,8 @@ def suppress_head(
     >>> found.labels.tolist(), found.boxes.tolist()
     (['dog'], [[40.0, 40.0, 60.0, 60.0]])
     """
+    if arrays.is_traced(output):
+        return arrays.outside_the_graph(suppress_head, locals())
     if method is not None:
         require_method(method)
     if isinstance(output, (list, tuple)) and len(output) == 1 and np.ndim(output[0]) == 3:

@@ -11,14 +11,14 @@ FORMATS = ("xyxy", "xywh", "cxcywh")
 SHAPE_FORMATS = ("cxcywhr", "polygon", "mask")
 ALL_FORMATS = FORMATS + SHAPE_FORMATS
 
-_ANCHORS = {"xywh": 0.0, "cxcywh": 0.5}  # how far into the box its (x, y) lies
+ANCHORS = {"xywh": 0.0, "cxcywh": 0.5}  # how far into the box its (x, y) lies
 
 
 def to_xyxy(boxes: Floats, format: str) -> Floats:
     if format == "xyxy":
         return boxes
     corners = np.empty_like(boxes)
-    _to_corners(boxes, _ANCHORS[format], corners)
+    _to_corners(boxes, ANCHORS[format], corners)
     return corners
 
 
@@ -26,7 +26,7 @@ def from_xyxy(corners: Floats, format: str) -> Floats:
     if format == "xyxy":
         return corners
     sizes = corners[:, 2:] - corners[:, :2]
-    return np.hstack([corners[:, :2] + _ANCHORS[format] * sizes, sizes])
+    return np.hstack([corners[:, :2] + ANCHORS[format] * sizes, sizes])
 
 
 def moved_boxes(moved: Floats, given: Floats, corners: Floats, rows: Rows, format: str) -> Floats:

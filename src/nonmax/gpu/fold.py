@@ -51,14 +51,9 @@ def fold(
     totals = index.fates if sweeps else index.rows.new_empty(count, dtype=dtype)
     boxes = index.fields, index.groups, index.fields.shape[1], count, index.leaders
     reach = index.ranks, index.levels, threshold, _least_share(threshold)
+    results = totals, index.counter if sweeps else None
     constants = measure, below, rule, start, WIDTH, indexing.FAN
-    launch(
-        _fold,
-        count,
-        1,
-        (*boxes, *reach, given, totals, index.counter if sweeps else None),
-        *constants,
-    )
+    launch(_fold, count, 1, (*boxes, *reach, given, *results), *constants)
     return totals
 
 

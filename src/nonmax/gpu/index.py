@@ -11,6 +11,7 @@ import torch
 import triton
 import triton.language as tl
 
+from nonmax.geometry.formats import ANCHORS
 from nonmax.gpu.launch import launch
 from nonmax.gpu.overlap import area
 
@@ -21,7 +22,6 @@ LEVELS = 3  # of nodes; the top one is read whole
 
 FIELDS = 9  # x1, y1, -x2, -y2, -width, -height, area, bucket, -bucket
 INFINITY = tl.constexpr(math.inf)
-_ANCHORS = {"xyxy": None, "xywh": 0.0, "cxcywh": 0.5}
 _BLOCK = 32
 
 
@@ -67,7 +67,7 @@ def build(call: Call, least_score: float) -> Index:
     groups = None if call.labels is None and call.images is None else rows.new_empty((2, size))
     given = boxes, scores, call.labels, call.images, count, call.floor, least_score, int(call.drop)
     made = rows, fields, groups, keys, size, *blank
-    launch(_arrange, -(-size // _BLOCK), 4, (*given, *made), _ANCHORS[call.format], _BLOCK)
+    launch(_arrange, -(-size // _BLOCK), 4, (*given, *made), ANCHORS.get(call.format), _BLOCK)
     if keys is None:
         return Index(rows, fields, groups, count, None, (), *blank)
     ranks = keys.argsort()

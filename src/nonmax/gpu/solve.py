@@ -37,11 +37,8 @@ def solve(call: Call, method: Method, limit: int | None) -> Solution | None:
             fates = _by_row(fates, rows).where(scores >= call.floor, REMOVED.value)
             rows = torch.argsort(scores + 0.0, descending=True, stable=True)
             fates = fates[rows]
-        kept = torch.empty_like(rows)
-        size = index.fields.shape[1]
-        launch(
-            _list_kept, 1, 16, (fates, rows, rows.shape[0], index.fields, size, kept, index.counter)
-        )
+        kept, checks = torch.empty_like(rows), (index.fields, index.fields.shape[1])
+        launch(_list_kept, 1, 16, (fates, rows, rows.shape[0], *checks, kept, index.counter))
     if (count := index.counter.item()) < 0:
         return None
     if call.images is None:

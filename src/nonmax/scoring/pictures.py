@@ -65,6 +65,8 @@ def open_picture(path: Path) -> Any:
     pillow = require("PIL.Image", "reading pictures")
     try:
         return pillow.open(path)
+    except ImportError:  # Ultralytics patches Pillow to look for a plug-in at this point
+        raise InputError(f"{path} cannot be read as a picture: its type is unknown") from None
     except (OSError, pillow.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as a picture: {error}") from None
 

@@ -68,7 +68,8 @@ def _images(layout, count):
 
 def _line(name, images, makers):
     """Prints our interfaces beside the fastest peer. Returns by how many seconds it leads one."""
-    times = times_an_image(images, makers, seconds=0.1, rounds=2)
+    seconds = 0.8 if name.endswith(f"{COUNTS[-1]:,}") else 0.1
+    times = times_an_image(images, makers, seconds=seconds, rounds=2)
     ours = {who: times.pop(who) for who in INTERFACES if who in times}
     peer = min(times, key=times.get, default=None)
     cells = [microseconds(ours.get(who)) for who in INTERFACES]

@@ -14,7 +14,7 @@ from nonmax.api.shortcut import nms_of_few
 from nonmax.api.solve import solve
 from nonmax.errors import InputError, number
 from nonmax.geometry.formats import FORMATS, moved_boxes
-from nonmax.geometry.shapes import Shapes
+from nonmax.geometry.shapes import ROTATED, Shapes
 from nonmax.methods import Greedy
 from nonmax.types import Array, Kept, Method, Rows
 
@@ -57,7 +57,9 @@ def nms(
 
         return traced_nms(boxes, scores, iou, labels, images, min_score, limit, format, invalid)
     if images is None and format in ("xyxy", "cxcywhr") and invalid in ("raise", "drop"):
-        kept = nms_of_few(boxes, scores, iou, labels, min_score, limit, format != "xyxy")
+        kept = nms_of_few(
+            boxes, scores, iou, labels, min_score, limit, None if format == "xyxy" else ROTATED
+        )
         if kept is not None:
             return kept
     method = greedy(iou if type(iou) is float else number("iou", iou, 0, 1))

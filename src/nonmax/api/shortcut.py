@@ -25,19 +25,22 @@ def nms_of_few(
     labels: Array,
     min_score: Any,
     limit: Any,
-    rotated: bool = False,
+    kind: int | None = None,
 ) -> Array:
-    """The result, or None for anything unusual or wrong, which the general path then handles."""
+    """The result, or None for anything unusual or wrong, which the general path then handles.
+
+    Rotated boxes come with the `kind` of their figures.
+    """
     if type(boxes) is not np.ndarray:
         if not (given := arrays.views(boxes, scores)):
             return None
         labels = labels if labels is None else arrays.to_numpy("labels", labels)
-        kept = nms_of_few(*given, iou, labels, min_score, limit, rotated)
+        kept = nms_of_few(*given, iou, labels, min_score, limit, kind)
         return None if kept is None else sys.modules["torch"].from_numpy(kept)
     if type(scores) is not np.ndarray or type(iou) is not float or not 0 <= iou <= 1:
         return None
     shape, dtype = scores.shape, scores.dtype
-    if len(shape) != 1 or shape[0] > FEW or boxes.shape != (shape[0], 4 + rotated):
+    if len(shape) != 1 or shape[0] > FEW or boxes.shape != (shape[0], 4 if kind is None else 5):
         return None
     if not (boxes.dtype is dtype is FLOAT32 or boxes.dtype == dtype in (FLOAT32, FLOAT64)):
         return None
@@ -56,8 +59,8 @@ def nms_of_few(
     else:
         return None
     figures = None
-    if rotated:
-        (boxes, figures), scores, dtype = measure(boxes), scores.astype(FLOAT64), FLOAT64
+    if kind is not None:
+        (boxes, figures), scores, dtype = measure(boxes, kind), scores.astype(FLOAT64), FLOAT64
     elif not (boxes.flags.carray and scores.flags.carray):
         boxes, scores = boxes.copy(), scores.copy()
     if limit is not None and (type(limit) is not int or limit < 0):

@@ -11,6 +11,7 @@ from nonmax.api import arrays
 from nonmax.api.arrays import FLOAT32, FLOAT64
 from nonmax.api.inputs import column, leading_shape
 from nonmax.api.rounding import least_such
+from nonmax.api.shortcut import nms_of_few
 from nonmax.dropin.lenient import indices, outcome_of
 from nonmax.engine.ranking import rank
 from nonmax.errors import InputError, number
@@ -79,8 +80,10 @@ def NMSBoxesRotated(
     values = _scores(scores, (len(boxes),))
     rows = _taking_part(values, score_threshold, top_k)
     method = _method(float(nms_threshold), float(eta), len(rows) if eta < 1 else 0)
-    finite = np.minimum(values.take(rows), _LARGEST)
-    kept = outcome_of(_Nesting(boxes.take(rows, 0)), finite, None, _by_ios(method)).kept
+    boxes, finite = boxes.take(rows, 0), np.minimum(values.take(rows), _LARGEST, dtype=FLOAT64)
+    kept = nms_of_few(boxes, finite, method, None, None, None, NESTING)
+    if kept is None:
+        kept = outcome_of(_Nesting(boxes), finite, None, _by_ios(method)).kept
     return rows[kept].astype(np.int32) if len(kept) else ()
 
 

@@ -9,7 +9,8 @@ from nonmax.engine.grouping import gather
 from nonmax.engine.ranking import rank_few
 from nonmax.engine.sweep import Reach, list_kept, sweep_flat
 from nonmax.engine.tree import tree_bytes
-from nonmax.geometry.overlap import IOU
+from nonmax.geometry.overlap import IOS, IOU
+from nonmax.geometry.shapes import NESTING
 from nonmax.geometry.validity import all_valid
 from nonmax.jit import kernel
 from nonmax.jit.memory import carve, pointer
@@ -55,7 +56,10 @@ def sweep_few(
     if len(labels):
         members = grouped
         groups = gather(labels, order, count, members, starts, memory)
-    reach = Reach(IOU, threshold, False, carve(memory, 0, np.float64))
+    measure = IOU
+    if figures is not None:  # a nesting box may lie within a far larger one
+        measure = IOS if figures.kind == NESTING else IOU
+    reach = Reach(measure, threshold, False, carve(memory, 0, np.float64))
     for group in range(groups):
         start, end = starts[group], starts[group + 1]
         sweep_flat(pointer(boxes), figures, members, start, end, reach, kept, memory)

@@ -20,8 +20,10 @@ from nonmax.engine.tree import (
     neighbours,
     retire,
     search,
+    suspects,
     workspace,
 )
+from nonmax.geometry.exact import area_of
 from nonmax.jit import inline, kernel
 from nonmax.jit.lanes import LANES, first_lane, least, load, where
 from nonmax.jit.memory import Pointer, carve, is_set, pointer
@@ -146,7 +148,7 @@ def _sweep_tree(
 ) -> None:
     stack = carve(tree.spare, 0, np.int32)  # each slot in it waits for the next
     doomed = carve(stack, tree.leaves * LANES + 1, np.int32)  # a mask for each leaf found
-    waiting = tree.waiting
+    waiting, measure, least_over = tree.waiting, reach.measure, reach.threshold
     for home in range(tree.leaves):
         depth = 0
         while waiting[tree.inner + home] and not is_set(stop):
@@ -160,13 +162,14 @@ def _sweep_tree(
             box, best = box_at(tree.corners, slot), slot
             row: Any = np.int64(tree.rows[slot])  # an int32 would compile `neighbours` twice
             threshold = reach.own[row] if reach.has_own else reach.threshold
-            found = search(tree, box, reach.measure, reach.threshold, figures, row)
+            found = search(tree, box, measure, least_over, figures, row)
             for at in found:
                 leaf = found_leaf(tree, at)
-                overlaps, near = neighbours(
-                    tree, leaf, box, reach.measure, reach.threshold, figures, row
-                )
-                doomed[at] = near & (overlaps > threshold)
+                if figures is None:
+                    overlaps, near = neighbours(tree, leaf, box, measure, least_over, figures, row)
+                    doomed[at] = near & (overlaps > threshold)
+                else:  # an exact overlap is dear, so it waits until this shape is sure to survive
+                    near = suspects(tree, leaf, box, measure, least_over, area_of(figures, row))
                 better = near & (load(tree.ranks, leaf * LANES) < tree.ranks[best])
                 if better:
                     best = _best_slot(tree, leaf, better)
@@ -177,4 +180,7 @@ def _sweep_tree(
             kept[row] = 1
             retire(tree, slot >> 4, 1 << (slot & 15))
             for at in found:
-                retire(tree, found_leaf(tree, at), doomed[at])
+                leaf = found_leaf(tree, at)
+                if figures is not None:
+                    doomed[at] = neighbours(tree, leaf, box, measure, threshold, figures, row)[1]
+                retire(tree, leaf, doomed[at])

@@ -219,13 +219,20 @@ def neighbours(
 
 
 @inline
+def suspects(tree: Tree, leaf: int, box: Box, measure: int, threshold: float, size: float) -> int:
+    """The waiting shapes whose bounds allow them to be neighbours of one with the area `size`."""
+    width, height = shared_sides(boxes_at(tree.corners, leaf * LEAF), box)
+    needed = 0.0 if measure == IOS else least_share(threshold) * size
+    lanes: int = (width * height > maximum(needed, 0)) & tree.waiting[tree.inner + leaf]
+    return lanes
+
+
+@inline
 def _exact_neighbours(
     tree: Tree, leaf: int, box: Box, measure: int, threshold: float, figures: Figures, row: int
 ) -> int:
-    width, height = shared_sides(boxes_at(tree.corners, leaf * LEAF), box)
     share, near = least_share(threshold), 0
-    needed = 0.0 if measure == IOS else share * area_of(figures, row)
-    lanes = (width * height > maximum(needed, 0)) & tree.waiting[tree.inner + leaf]
+    lanes = suspects(tree, leaf, box, measure, threshold, area_of(figures, row))
     while lanes:
         lane = first_lane(lanes)
         lanes &= lanes - 1

@@ -5,8 +5,8 @@ import numpy as np
 from nonmax.geometry.edges import shared_by_polygons
 from nonmax.geometry.masks import shared_by_masks
 from nonmax.geometry.overlap import IOS, IOU, Box, shared_sides
-from nonmax.geometry.rotated import shared_by_boxes
-from nonmax.geometry.shapes import AREA, END, HEAD, MASK, NESTING, POLYGON, START
+from nonmax.geometry.rotated import most_shared_by_boxes, shared_by_boxes
+from nonmax.geometry.shapes import AREA, END, HEAD, MASK, NESTING, POLYGON, ROTATED, START
 from nonmax.jit import inline, kernel
 from nonmax.jit.memory import Pointer, pointer
 from nonmax.types import Figures
@@ -28,9 +28,12 @@ def exact_overlap(
     width, height = shared_sides(a_box, b_box)
     areas = area_of(figures, a), area_of(figures, b)
     most = min(width * height, areas[0], areas[1])
+    heads, data = pointer(figures.heads), pointer(figures.data)
+    if figures.kind in (ROTATED, NESTING):
+        starts = int(heads[HEAD * a + START]), int(heads[HEAD * b + START])
+        most = min(most, most_shared_by_boxes(data, starts[0], starts[1]))
     if not most > max(share * _whole(measure, areas, most), 0):
         return 0.0
-    heads, data = pointer(figures.heads), pointer(figures.data)
     return _overlap(figures.kind, heads, data, measure, HEAD * a, a_box, HEAD * b, b_box)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nonmax.geometry.overlap import shared_sides
 from nonmax.geometry.shapes import AREA, END, HEAD, ROTATED, START, Shapes
 from nonmax.jit import inline, kernel
 from nonmax.jit.lanes import maximum, minimum
@@ -68,12 +69,12 @@ class RotatedBoxes(Shapes):
         return measure(self.values)
 
 
-def measure(values: Floats) -> tuple[Floats, Figures]:
+def measure(values: Floats, kind: int = ROTATED) -> tuple[Floats, Figures]:
     """The bounds and the figures of [N, 5] boxes."""
     count = len(values)
     bounds, heads, data = np.empty((count, 4)), np.empty((count, HEAD)), np.empty(_FIELDS * count)
     _measure(values.astype(np.float64, order="C"), bounds, heads, data)
-    return bounds, Figures(ROTATED, heads, data)
+    return bounds, Figures(kind, heads, data)
 
 
 @kernel
@@ -108,17 +109,32 @@ def _under(x: float, y: float, dx: float, dy: float, width: float, height: float
 
 
 @inline
+def _seen_from(data: Pointer, a: int, b: int) -> tuple[float, float, float, float, float, float]:
+    """In the frame where a is upright and centred: b's centre, and its two half axes."""
+    cos, sin, dx, dy = data[a + 4], data[a + 5], data[b] - data[a], data[b + 1] - data[a + 1]
+    turn = data[b + 4] * cos + data[b + 5] * sin, data[b + 5] * cos - data[b + 4] * sin
+    ux, uy = data[b + 2] * turn[0], data[b + 2] * turn[1]
+    vx, vy = -data[b + 3] * turn[1], data[b + 3] * turn[0]
+    return dx * cos + dy * sin, dy * cos - dx * sin, ux, uy, vx, vy
+
+
+@inline
+def most_shared_by_boxes(data: Pointer, a: int, b: int) -> float:
+    """A quick upper bound: what a shares with the box around b that is turned as a is."""
+    x, y, ux, uy, vx, vy = _seen_from(data, a, b)
+    dx, dy, width, height = abs(ux) + abs(vx), abs(uy) + abs(vy), data[a + 2], data[a + 3]
+    sides = shared_sides((x - dx, y - dy, x + dx, y + dy), (-width, -height, width, height))
+    return float(sides[0] * sides[1])
+
+
+@inline
 def shared_by_boxes(data: Pointer, a: int, b: int) -> float:
     """The area that two figures share. It is most precise if the first is the smaller.
 
-    In the frame where a is upright, b's outline is pressed into a, and then encloses just their
-    intersection. No step decides whether edges cross, so edges that coincide are no special case.
+    In a's frame, b's outline is pressed into a, and then encloses just their intersection. No step
+    decides whether edges cross, so edges that coincide are no special case.
     """
-    cos, sin, dx, dy = data[a + 4], data[a + 5], data[b] - data[a], data[b + 1] - data[a + 1]
-    turn = data[b + 4] * cos + data[b + 5] * sin, data[b + 5] * cos - data[b + 4] * sin
-    x, y = dx * cos + dy * sin, dy * cos - dx * sin
-    ux, uy = data[b + 2] * turn[0], data[b + 2] * turn[1]
-    vx, vy = -data[b + 3] * turn[1], data[b + 3] * turn[0]
+    x, y, ux, uy, vx, vy = _seen_from(data, a, b)
     shared = 0.0
     for _ in range(4):
         shared -= _under(x - ux - vx, y - uy - vy, 2 * ux, 2 * uy, data[a + 2], data[a + 3])

@@ -16,8 +16,9 @@ PROTOCOLS = ("coco", "crowdhuman", "citypersons")
 class Truth:
     """True boxes, one row each, and the images and labels that their file declares.
 
-    >>> Truth([[0, 0, 9, 9]], images=["a"], image_ids=["a", "b"], protocol="crowdhuman")
-    Truth(1 boxes in 2 images, protocol crowdhuman)
+    Examples:
+        >>> Truth([[0, 0, 9, 9]], images=["a"], image_ids=["a", "b"], protocol="crowdhuman")
+        Truth(1 boxes in 2 images, protocol crowdhuman)
     """
 
     boxes: Array  # xyxy, float64

@@ -31,9 +31,10 @@ class Detections:
 
     With a `format` such as "polygon", `shapes` holds what was given, and `boxes` bounds it.
 
-    >>> found = Detections([[0, 0, 9, 9], [0, 0, 9, 8]], [0.6, 0.7], track=[11, 12])
-    >>> found.suppress().track
-    array([12])
+    Examples:
+        >>> found = Detections([[0, 0, 9, 9], [0, 0, 9, 8]], [0.6, 0.7], track=[11, 12])
+        >>> found.suppress().track
+        array([12])
     """
 
     boxes: Array

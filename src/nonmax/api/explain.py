@@ -32,9 +32,10 @@ def explain(
 ) -> Any:
     """What `suppress` does to every input box, as an `Explanation`, or a list of them for a batch.
 
-    >>> why = explain([[0, 0, 10, 10], [0, 0, 10, 8]], [0.9, 0.8])
-    >>> why.reason[1], int(why.by[1]), float(why.overlap[1])
-    ('removed', 0, 0.8)
+    Examples:
+        >>> why = explain([[0, 0, 10, 10], [0, 0, 10, 8]], [0.9, 0.8])
+        >>> why.reason[1], int(why.by[1]), float(why.overlap[1])
+        ('removed', 0, 0.8)
     """
     if arrays.is_traced(boxes):
         return arrays.outside_the_graph(explain, locals())

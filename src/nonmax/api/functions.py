@@ -49,8 +49,9 @@ def nms(
             For other shapes: "cxcywhr" ([N, 5], with an angle in radians), "polygon" or "mask".
         invalid: "raise" for a row with NaN, infinity or a negative size, or "drop" it.
 
-    >>> nms([[0, 0, 10, 10], [1, 1, 11, 11], [20, 20, 30, 30]], [0.8, 0.9, 0.7])
-    array([1, 2])
+    Examples:
+        >>> nms([[0, 0, 10, 10], [1, 1, 11, 11], [20, 20, 30, 30]], [0.8, 0.9, 0.7])
+        array([1, 2])
     """
     if type(boxes) is not np.ndarray and arrays.is_traced(boxes):
         from nonmax.torch import traced_nms
@@ -92,8 +93,9 @@ def suppress(
     The keywords are those of `nms`. `min_score` also cuts the final scores. `density` [N] and
     `nearby` [N, 4] are for the methods that need them.
 
-    >>> suppress([[0, 0, 10, 10], [0, 0, 4, 4]], [0.9, 0.8], Greedy(overlap="ios")).boxes
-    array([[ 0,  0, 10, 10]])
+    Examples:
+        >>> suppress([[0, 0, 10, 10], [0, 0, 4, 4]], [0.9, 0.8], Greedy(overlap="ios")).boxes
+        array([[ 0,  0, 10, 10]])
     """
     if arrays.is_traced(boxes):
         return arrays.outside_the_graph(suppress, locals())

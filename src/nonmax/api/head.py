@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nonmax.api import arrays, cuda
+from nonmax.api.cuda_decoding import decode_on_device
 from nonmax.api.decoding import LAYOUTS, ORIENTED, Decoded, by_anchor, decode
 from nonmax.api.detections import Detections
 from nonmax.api.functions import DEFAULT_METHOD, nms, require_method, suppress
@@ -44,10 +45,11 @@ def suppress_head(
         agnostic: Let boxes of different labels suppress each other.
         images: A name for each image of the batch; by default its position.
 
-    >>> head = np.float32([[[50, 52], [50, 50], [20, 20], [20, 20], [0.1, 0.1], [0.9, 0.8]]])
-    >>> found = suppress_head(head, layout="yolov8", classes=["cat", "dog"])
-    >>> found.labels.tolist(), found.boxes.tolist()
-    (['dog'], [[40.0, 40.0, 60.0, 60.0]])
+    Examples:
+        >>> head = np.float32([[[50, 52], [50, 50], [20, 20], [20, 20], [0.1, 0.1], [0.9, 0.8]]])
+        >>> found = suppress_head(head, layout="yolov8", classes=["cat", "dog"])
+        >>> found.labels.tolist(), found.boxes.tolist()
+        (['dog'], [[40.0, 40.0, 60.0, 60.0]])
     """
     if arrays.is_traced(output):
         return arrays.outside_the_graph(suppress_head, locals())
@@ -99,7 +101,7 @@ def candidates(
 ) -> tuple[Array, Decoded]:
     """The head by anchor, and its candidates: on its GPU if the method runs there."""
     wishes = layout, classes, entry_floor(method, floor, output.dtype), multi_label, input_size
-    if cuda.serves(output, method) and (decoded := cuda.decode(output, *wishes)):
+    if cuda.serves(output, method) and (decoded := decode_on_device(output, *wishes)):
         return decoded
     head = by_anchor(arrays.to_numpy("the head", output), layout, classes)
     return head, decode(head, *wishes, strict)

@@ -16,8 +16,9 @@ import numpy as np
 from nonmax.engine import blame
 from nonmax.engine.islands import LARGE, split
 from nonmax.engine.leaves import ROW_BITS, ROW_MASK, box_at
+from nonmax.engine.neighbours import neighbours
 from nonmax.engine.ranking import rank
-from nonmax.engine.tree import Tree, build, found_leaf, neighbours, retire, search, workspace
+from nonmax.engine.tree import Tree, build, found_leaf, retire, search, workspace
 from nonmax.jit import inline
 from nonmax.jit.lanes import LANES, first_lane, greatest, least, load, store, where, widen
 from nonmax.jit.memory import Pointer, carve, is_set, pointer

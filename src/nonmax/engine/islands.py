@@ -9,7 +9,8 @@ import numpy as np
 
 from nonmax.engine.grouping import group
 from nonmax.engine.leaves import box_at
-from nonmax.engine.tree import build, found_leaf, neighbours, retire, search, workspace
+from nonmax.engine.neighbours import neighbours
+from nonmax.engine.tree import build, found_leaf, retire, search, workspace
 from nonmax.jit import kernel
 from nonmax.jit.lanes import LANES, first_lane
 from nonmax.jit.memory import carve, is_set, pointer

@@ -15,7 +15,8 @@ import numpy as np
 
 from nonmax.engine.islands import split
 from nonmax.engine.leaves import box_at
-from nonmax.engine.tree import build, expect, found_leaf, keep_neighbours, retire, search, workspace
+from nonmax.engine.neighbours import keep_neighbours
+from nonmax.engine.tree import build, expect, found_leaf, retire, search, workspace
 from nonmax.jit import inline
 from nonmax.jit.lanes import LANES, first_lane
 from nonmax.jit.memory import carve, is_set, pointer

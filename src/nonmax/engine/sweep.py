@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmax.engine.leaves import box_at, fill
+from nonmax.engine.neighbours import neighbours, suspects
 from nonmax.engine.sketches import draw, sift
 from nonmax.engine.tree import (
     MOST_BOXES,
@@ -17,10 +18,8 @@ from nonmax.engine.tree import (
     build,
     found_leaf,
     lay_out,
-    neighbours,
     retire,
     search,
-    suspects,
     workspace,
 )
 from nonmax.geometry.exact import area_of

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax.engine.leaves import LEAF, ROW_BITS, ROW_MASK, box_at, boxes_at, fill
+from nonmax.engine.leaves import LEAF, ROW_BITS, ROW_MASK, boxes_at, fill
 from nonmax.engine.packing import CROWDED, PACKING_BYTES, pack
-from nonmax.geometry.exact import area_of, exact_overlap
-from nonmax.geometry.overlap import IOS, Box, area, overlap, shared_sides
+from nonmax.geometry.exact import area_of
+from nonmax.geometry.overlap import IOS, Box, area, shared_sides
 from nonmax.jit import inline
 from nonmax.jit.lanes import (
     ALL_LANES,
@@ -198,66 +198,6 @@ def expect(tree: Tree, slot: int) -> None:
 def found_leaf(tree: Tree, at: int) -> int:
     leaf: int = tree.found[at] - tree.inner
     return leaf
-
-
-@inline
-def neighbours(
-    tree: Tree,
-    leaf: int,
-    box: Box,
-    measure: int,
-    threshold: float,
-    figures: Figures | None,
-    row: int,
-) -> tuple[Lanes, int]:
-    """The overlaps of a leaf's boxes with `box`, and the mask of the waiting ones that are over."""
-    if figures is not None:
-        near = _exact_neighbours(tree, leaf, box, measure, threshold, figures, row)
-        return load(tree.overlaps, 0), near
-    overlaps, intersect = overlap(measure, boxes_at(tree.corners, leaf * LEAF), box)
-    return overlaps, intersect & (overlaps > threshold) & tree.waiting[tree.inner + leaf]
-
-
-@inline
-def suspects(tree: Tree, leaf: int, box: Box, measure: int, threshold: float, size: float) -> int:
-    """The waiting shapes whose bounds allow them to be neighbours of one with the area `size`."""
-    width, height = shared_sides(boxes_at(tree.corners, leaf * LEAF), box)
-    needed = 0.0 if measure == IOS else least_share(threshold) * size
-    lanes: int = (width * height > maximum(needed, 0)) & tree.waiting[tree.inner + leaf]
-    return lanes
-
-
-@inline
-def _exact_neighbours(
-    tree: Tree, leaf: int, box: Box, measure: int, threshold: float, figures: Figures, row: int
-) -> int:
-    share, near = least_share(threshold), 0
-    lanes = suspects(tree, leaf, box, measure, threshold, area_of(figures, row))
-    while lanes:
-        lane = first_lane(lanes)
-        lanes &= lanes - 1
-        other, bounds = tree.rows[leaf * LANES + lane], box_at(tree.corners, leaf * LANES + lane)
-        if other != row:
-            value = exact_overlap(figures, measure, share, row, box, other, bounds)
-            tree.overlaps[lane] = value
-            near |= (value > maximum(threshold, 0)) << lane
-    return near
-
-
-@inline
-def keep_neighbours(
-    tree: Tree,
-    leaf: int,
-    box: Box,
-    measure: int,
-    threshold: float,
-    figures: Figures | None,
-    row: int,
-) -> int:
-    """The mask of `neighbours`. The overlaps are kept in `tree.overlaps`, to be read one by one."""
-    overlaps, near = neighbours(tree, leaf, box, measure, threshold, figures, row)
-    store(tree.overlaps, 0, overlaps)
-    return near
 
 
 @inline

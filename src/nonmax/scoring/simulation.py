@@ -32,9 +32,10 @@ def simulate(
         crowding: The share of them who stand close beside another.
         noise: Scales the detector's error in place and size.
 
-    >>> candidates, truth = simulate(images=2, people=5)
-    >>> truth
-    Truth(10 boxes in 2 images, protocol crowdhuman)
+    Examples:
+        >>> candidates, truth = simulate(images=2, people=5)
+        >>> truth
+        Truth(10 boxes in 2 images, protocol crowdhuman)
     """
     images, people = whole_number("images", images, 1), whole_number("people", people, 1)
     noise, rng = number("noise", noise, 0, 10), np.random.default_rng(whole_number("seed", seed, 0))

@@ -36,10 +36,12 @@ def merge_tiles(
         coordinates: "tile" if the detections count from their tile's corner, else "scene".
         iou: Over this, two detections are one object. Across tiles, only what both see counts.
 
-    >>> found = Detections([[70, 0, 100, 9], [0, 0, 40, 9]], [0.6, 0.7], tile=[0, 1])
-    >>> merged = merge_tiles(found, [[0, 0, 100, 100], [90, 0, 190, 100]], coordinates="tile")
-    >>> merged.boxes.tolist(), merged.scores.tolist(), merged.sources.tolist()
-    ([[70.0, 0.0, 130.0, 9.0]], [0.7], [(0, 1)])
+    Examples:
+        >>> found = Detections([[70, 0, 100, 9], [0, 0, 40, 9]], [0.6, 0.7], tile=[0, 1])
+        >>> tiles = [[0, 0, 100, 100], [90, 0, 190, 100]]
+        >>> merged = merge_tiles(found, tiles, coordinates="tile")
+        >>> merged.boxes.tolist(), merged.scores.tolist(), merged.sources.tolist()
+        ([[70.0, 0.0, 130.0, 9.0]], [0.7], [(0, 1)])
     """
     if not isinstance(detections, Detections):
         raise InputError(f"merge_tiles takes Detections, got {type(detections).__name__}")

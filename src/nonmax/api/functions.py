@@ -113,13 +113,13 @@ def suppress(
     outcome = solve(inputs, method)
     kept = outcome.kept
     if outcome.scores is None:
-        final_scores = arrays.take(scores.reshape(-1) if inputs.batch else scores, kept)
+        final_scores = arrays.take(scores.reshape(-1), kept)
     else:
         final_scores = arrays.floats_like(outcome.scores[kept], scores)
     if inputs.figures:
         final_boxes = picked(boxes, kept, 2 if inputs.batch else 1)
     elif outcome.boxes is None:
-        final_boxes = arrays.take(boxes if boxes.ndim == 2 else boxes.reshape(-1, 4), kept)
+        final_boxes = arrays.take(boxes.reshape(-1, 4), kept)
     else:
         final_boxes = arrays.floats_like(
             moved_boxes(outcome.boxes, inputs.given, inputs.boxes, kept, format), boxes

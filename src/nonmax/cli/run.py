@@ -10,9 +10,8 @@ from typer import Option
 from nonmax.cli.options import Agnostic, Cuts, MethodOptions, Output, Source
 from nonmax.cli.summary import census, counted, report
 from nonmax.engine.threads import set_threads
-from nonmax.files.access import input_type, is_table, output_type, write, write_table
+from nonmax.files.access import input_type, is_table, names_parts, output_type, write, write_table
 from nonmax.methods.decaying import Decaying
-from nonmax.scale import cluster
 from nonmax.types import Method
 
 
@@ -45,7 +44,7 @@ def run(
     chosen = method.build()
     keywords = {**vars(cuts), "invalid": source.invalid, **({"labels": None} if agnostic else {})}
     set_threads(threads)
-    if dask != _NOT_ASKED_FOR or cluster.names_parts(source.detections):
+    if dask != _NOT_ASKED_FOR or names_parts(source.detections):
         _run_on_dask(source, chosen, keywords, output, dask)
     else:
         _run_here(source, chosen, keywords, output, size)
@@ -80,6 +79,8 @@ def _run_here(
 def _run_on_dask(
     source: Source, method: Method, keywords: dict[str, Any], output: Path, dask: Dask
 ) -> None:
+    from nonmax.scale import cluster  # a small job should not wait for it
+
     parts = cluster.Parts(source.detections, source.filetype, source.wish)
     model = source.estimates  # the workers load it, and may stand in another folder
     estimate = replace(source, estimates=model.absolute()).load if model else None

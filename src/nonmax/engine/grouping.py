@@ -23,6 +23,12 @@ def group(keys: Rows | None, rows: Rows) -> Groups:
     return Groups(members, starts[: count + 1].copy())
 
 
+def unscored(boxes: Floats, rows: Rows, keys: Rows | None) -> Candidates:
+    """Some rows in the order given, for a driver whose rule needs only their overlaps."""
+    count, stop = len(boxes), np.zeros(1, np.uint8)
+    return Candidates(boxes, np.zeros(count), rows, group(keys, rows), {}, 0, count, False, stop)
+
+
 def in_order(candidates: Candidates, order: Rows) -> Candidates:
     """The same groups, for some of their members or in another order."""
     numbers = group_numbers(candidates.groups, len(candidates.scores))

@@ -1,5 +1,6 @@
 """`read`, `read_truth` and `write`, and telling a file's type."""
 
+import glob
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -147,6 +148,13 @@ def open_sheet(path: FilePath, filetype: str | None, wish: Wish, invalid: str) -
         raise InputError(f"{path}: {error}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: it is not UTF-8 text; save it as UTF-8") from None
+
+
+def names_parts(path: Path) -> bool:
+    """Whether this is a pattern or a folder of Parquet files, rather than a single input."""
+    if path.exists():
+        return path.is_dir() and any(path.glob("*.parquet"))
+    return glob.escape(str(path)) != str(path)
 
 
 def input_type(path: Path, filetype: str | None) -> str:

@@ -13,7 +13,14 @@ from nonmax.errors import InputError
 from nonmax.files.columns import Layout, Wish
 from nonmax.files.export import Export
 from nonmax.files.sheet import Document, Sheet
-from nonmax.files.text import ENCODING, first_lines, named_cells, split_lines, text_files
+from nonmax.files.text import (
+    first_lines,
+    locator,
+    named_cells,
+    read_lines,
+    split_lines,
+    text_files,
+)
 from nonmax.types import Floats
 
 _CORNERS = tuple(f"{axis}{corner}" for corner in "1234" for axis in "xy")
@@ -36,11 +43,9 @@ def is_dota(path: Path) -> bool:
 
 def read(path: Path, wish: Wish) -> Sheet:
     files = text_files(path)
-    lines = split_lines([file.read_text(ENCODING) for file in files])
+    lines = read_lines(files)
     lines = lines.filter(~pl.col("cells").list.first().str.contains(_HEADER))
-
-    def locate(row: int) -> str:
-        return f"{files[lines['file'][row]].name}, line {lines['line'][row]}"
+    locate = locator(files, lines)
 
     ninth = lines["cells"].list.get(8, null_on_oob=True)
     by_image = ninth.cast(pl.Float64, strict=False).count() * 2 < ninth.count()

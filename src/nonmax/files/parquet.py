@@ -1,5 +1,7 @@
 """Parquet."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
@@ -9,11 +11,18 @@ from nonmax.files.columns import Wish
 from nonmax.files.sheet import Sheet
 
 
-def read(path: Path, wish: Wish) -> Sheet:
+@contextlib.contextmanager
+def reading() -> Iterator[None]:
+    """Within the block, polars' errors are about the input."""
     try:
-        frame = pl.read_parquet(path, glob=False)
+        yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"it cannot be read as Parquet: {str(error).splitlines()[0]}") from None
+
+
+def read(path: Path, wish: Wish) -> Sheet:
+    with reading():
+        frame = pl.read_parquet(path, glob=False)
     return Sheet.of_table(frame, wish, "row {}".format, from_text=False)
 
 

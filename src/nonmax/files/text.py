@@ -4,7 +4,7 @@ import itertools
 import json
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,15 @@ def text_files(path: Path) -> list[Path]:
         if files:
             break
     return sorted(files, key=_in_natural_order)
+
+
+def read_lines(files: Sequence[Path]) -> pl.DataFrame:
+    return split_lines([file.read_text(ENCODING) for file in files])
+
+
+def locator(files: Sequence[Path], lines: pl.DataFrame) -> Callable[[int], str]:
+    """Where each of these files' lines stands."""
+    return lambda row: f"{files[lines['file'][row]].name}, line {lines['line'][row]}"
 
 
 def _in_natural_order(path: Path) -> list[str | int]:

@@ -12,7 +12,15 @@ from nonmax.errors import InputError
 from nonmax.files.columns import Layout, Wish
 from nonmax.files.export import Export
 from nonmax.files.sheet import Sheet
-from nonmax.files.text import CLASSES, ENCODING, named_cells, split_lines, text_files
+from nonmax.files.text import (
+    CLASSES,
+    ENCODING,
+    locator,
+    named_cells,
+    read_lines,
+    split_lines,
+    text_files,
+)
 from nonmax.geometry.formats import from_xyxy
 
 _BOX = ("cx", "cy", "w", "h")
@@ -27,10 +35,8 @@ def read(path: Path, wish: Wish) -> Sheet:
     files = text_files(path)
     if not files and any(path.iterdir()):
         raise InputError("a folder is read as YOLO text, but this one has no .txt files")
-    lines = split_lines([file.read_text(ENCODING) for file in files])
-
-    def locate(row: int) -> str:
-        return f"{files[lines['file'][row]].name}, line {lines['line'][row]}"
+    lines = read_lines(files)
+    locate = locator(files, lines)
 
     names = ("class", *_BOX) if wish.truth else ("class", *_BOX, "score")
     counts = lines["cells"].list.len()

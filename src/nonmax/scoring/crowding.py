@@ -4,23 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nonmax.engine.grouping import group
+from nonmax.engine.grouping import unscored
 from nonmax.engine.reduce import Job, drive, reduce
 from nonmax.engine.rules import rule
 from nonmax.geometry.overlap import IOU
 from nonmax.jit import kernel
 from nonmax.jit.memory import Pointer, pointer
-from nonmax.types import Candidates, Floats, Rows
+from nonmax.types import Floats, Rows
 
 
 def crowding(boxes: Floats, keys: Rows) -> tuple[Floats, Rows]:
     """Each box's highest IoU with another of the same key, and which that is, or -1."""
     count = len(boxes)
     rows, density, partner = np.arange(count), np.zeros(count), np.full(count, -1)
-    boxes, groups = np.array(boxes, np.float64, order="C"), group(np.array(keys, np.int64), rows)
-    candidates = Candidates(
-        boxes, np.zeros(count), rows, groups, {}, 0, count, False, np.zeros(1, np.uint8)
-    )
+    candidates = unscored(np.array(boxes, np.float64, order="C"), rows, np.array(keys, np.int64))
     reduce(candidates, IOU, 0.0, rows, _crowding, density, partner)
     return density, partner
 

@@ -6,7 +6,7 @@ files beside the output, so a worker holds only those of the task at hand.
 
 from nonmax.scale.cluster.images import check, suppress_parts
 from nonmax.scale.cluster.job import Job
-from nonmax.scale.cluster.parts import Parts, names_parts
+from nonmax.scale.cluster.parts import Parts
 from nonmax.scale.cluster.workers import connected
 
-__all__ = ["Job", "Parts", "check", "connected", "names_parts", "suppress_parts"]
+__all__ = ["Job", "Parts", "check", "connected", "suppress_parts"]

@@ -13,19 +13,13 @@ from urllib.parse import unquote
 import polars as pl
 
 from nonmax.errors import InputError, examples, one_of
-from nonmax.files.access import input_type
+from nonmax.files import parquet
+from nonmax.files.access import input_type, names_parts
 from nonmax.files.columns import Wish, lay_out
 from nonmax.files.sheet import Sheet
 from nonmax.geometry.formats import ALL_FORMATS
 
 ROW = "nonmax row"  # a column with each row's number among all files, which breaks ties
-
-
-def names_parts(path: Path) -> bool:
-    """Whether this is a pattern or a folder of Parquet files, rather than a single input."""
-    if path.exists():
-        return path.is_dir() and any(path.glob("*.parquet"))
-    return glob.escape(str(path)) != str(path)
 
 
 class File(NamedTuple):
@@ -153,9 +147,7 @@ def _common_schema(files: list[File]) -> pl.Schema:
 @contextlib.contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
-        yield
+        with parquet.reading():
+            yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"{path}: it cannot be read as Parquet: {cause}") from None

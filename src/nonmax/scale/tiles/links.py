@@ -4,20 +4,18 @@ Two views are compared only where both tiles can see. There a fragment looks lik
 its neighbour, or a small object within it, does not.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from nonmax.engine.grouping import group
+from nonmax.engine.grouping import unscored
 from nonmax.engine.reduce import Job, drive, reduce
 from nonmax.engine.rules import rule
-from nonmax.engine.tree import MOST_BOXES
 from nonmax.geometry.overlap import IOU, area, box_in_row, shared_sides
 from nonmax.jit import inline, kernel
 from nonmax.jit.memory import Pointer, pointer
 from nonmax.scale.tiles.views import Views
-from nonmax.types import Candidates, Floats, Rows
+from nonmax.types import Floats, Rows
 
 _SLACK = 0.5  # of the margin: so far past a tile's edge is compared too, or seams had no width
 
@@ -31,8 +29,7 @@ def links_over(threshold: float, views: Views, order: Rows, keys: Rows | None) -
     """Among the rows in `order`, the pairs with equal keys whose likeness is over `threshold`."""
     grown = views.boxes + views.margins[:, None] * (-1, -1, 1, 1)
     order = np.sort(order)  # ranks do not matter here, and a tile's rows mostly lie together
-    groups, stop = group(keys, order), np.zeros(1, np.uint8)
-    near = Candidates(grown, views.margins, order, groups, {}, -math.inf, MOST_BOXES, False, stop)
+    near = unscored(grown, order, keys)
     room = 2 * len(order)
     while True:
         links, count = Links(np.empty((room, 2), np.int64), np.empty(room)), np.zeros(1, np.int64)
